@@ -1,0 +1,1 @@
+"""The Spark jobs, the warehouse and the command line."""

@@ -1,0 +1,54 @@
+"""The `searchjury` command. Each sub-command is a module here with a click `command`."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from searchjury.errors import SearchjuryError
+
+# The summaries stand here so that --help imports none of the commands.
+COMMANDS = {
+    "nightly": "Read the input, run every job and publish the night's tables.",
+    "demo": "Run the nightly on synthetic logs and print the leaderboard.",
+    "eval": "Score runs against judgments.",
+    "compare": "Test whether engines differ, on runs or in an A/B test.",
+    "fuse": "Combine runs into one.",
+    "check": "Say how an input folder would be read.",
+    "status": "Show which nights are complete.",
+    "report": "Write a night's report again.",
+    "explain": "Show why a query's results are ranked and grouped as they are.",
+    "related": "Look up related keywords.",
+    "export": "Write a table as CSV or Parquet.",
+    "maintain": "Compact the tables and apply retention.",
+    "forget": "Erase users, sessions or documents from a warehouse.",
+    "setup": "Check Java and fetch Delta's jars, so that later runs work offline.",
+}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        return import_module(f"{__name__}.{name}").command if name in COMMANDS else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except SearchjuryError as error:
+            click.echo(f"searchjury: {error}", err=True)
+            ctx.exit(error.exit_status)
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="searchjury")
+def main() -> None:
+    """Judge search engines from their logs.
+
+    Exit status: 0 done, 1 failed, 2 wrong call or settings, 3 a gate closed.
+    """

@@ -1,0 +1,144 @@
+"""What a job is, and all that it sees of the world: one night."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date, timedelta
+
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+
+from searchjury_jobs.settings import Settings
+from searchjury_jobs.tables.base import Table
+from searchjury_jobs.warehouse import DataFile, Warehouse
+
+
+class Skip(Exception):
+    """The job has nothing to work on tonight. The message says why."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """A step of the nightly. The runner alone skips, publishes and records it.
+
+    `run` puts the tables in `writes`; those that it leaves out are emptied for the night.
+    """
+
+    name: str
+    reads: tuple[Table, ...]
+    writes: tuple[Table, ...]
+    run: Callable[["Night"], None]
+
+
+@dataclass
+class Night:
+    """One night's tables: what this run has computed so far, and else what is published."""
+
+    date: date
+    run_id: str
+    settings: Settings
+    spark: SparkSession
+    warehouse: Warehouse
+    current_nights: frozenset[date] = frozenset()
+    """Published nights whose feedback counts match tonight's logs and settings."""
+    staged: dict[tuple[Table, str], list[DataFile]] = field(default_factory=dict)
+    """The files that each job has put, by table and job."""
+    counts: dict[str, int] = field(default_factory=dict)
+    """The running job's own counts, which `nights` records."""
+    job: Job = field(init=False)
+
+    def start(self, job: Job) -> None:
+        """Make this the running job, whose results are empty until it puts them."""
+        self.job, self.counts = job, {}
+        self.staged |= {(table, job.name): [] for table in job.writes}
+
+    @property
+    def window(self) -> list[date]:
+        """The nights that models learn from, oldest first, ending tonight."""
+        return [self.date - timedelta(back) for back in range(self.settings.window_nights)][::-1]
+
+    def rows(self, table: Table, days: Iterable[date] | None = None) -> int:
+        """Return how many rows the table has tonight, or on these days. This needs no Spark job."""
+        files = self._files(table) if days is None else self.warehouse.files(table, days)
+        return sum(file.rows for file in files)
+
+    def read(self, table: Table) -> DataFrame:
+        """Return the table's own columns for tonight; of a state table, all of it."""
+        if self._staged(table):
+            return self.warehouse.staged_frame(self.spark, table.schema, self._files(table))
+        return self.warehouse.frame(self.spark, table, self._days(table)).select(table.schema.names)
+
+    def read_small(self, table: Table, columns: Sequence[str] | None = None) -> pa.Table:
+        """Return what `read` does as Arrow, without Spark. For tables of bounded size only."""
+        schema = pa.schema([table.schema.field(name) for name in columns or table.schema.names])
+        return self.warehouse.staged_rows(schema, self._files(table))
+
+    def history(self, table: Table, days: Iterable[date]) -> DataFrame:
+        """Return a log's or a result's committed rows on these days, with `date`."""
+        self._check(table, self.job.reads + self.job.writes)
+        return self.warehouse.frame(self.spark, table, days).select("date", *table.schema.names)
+
+    def earlier_nights(self, count: int) -> list[date]:
+        """Return the last `count` complete nights before tonight, oldest first."""
+        return [day for day in self.warehouse.complete_nights() if day < self.date][-count:]
+
+    def put(self, table: Table, rows: DataFrame | pa.Table) -> None:
+        """Compute and stage rows of a result. They can be read at once, and are published last.
+
+        Columns are taken by name. A second call adds to the first.
+        """
+        self._check(table, self.job.writes)
+        files = self.warehouse.stage(table, rows, self.run_id, self.date, self.job.name)
+        self.staged[table, self.job.name] += files
+
+    def keep(self, rows: DataFrame) -> DataFrame:
+        """Compute a frame once, for several uses in this run. It outlives a lost worker."""
+        folder = self.warehouse.scratch(self.run_id).spark_uri
+        rows.write.parquet(folder)
+        return self.spark.read.schema(rows.schema).parquet(folder)
+
+    def cached(
+        self,
+        table: Table,
+        keys: Sequence[str],
+        rows: DataFrame,
+        compute: Callable[[DataFrame], DataFrame],
+    ) -> DataFrame:
+        """Return a cache's rows for the keys in `rows`, computing only those that it lacks.
+
+        `compute` gets one of the rows for each such key, and returns one row of the table for it.
+        """
+        self._check(table, self.job.reads)
+        names = list(keys)
+        known = self.warehouse.frame(self.spark, table, None).select(table.schema.names)
+        missing = rows.join(known, names, "left_anti").dropDuplicates(names)
+        # Spark would merge these few, costly rows into one task.
+        missing = missing.repartition(int(self.spark.conf.get("spark.sql.shuffle.partitions") or 1))
+        files = self.warehouse.stage(table, compute(missing), self.run_id, self.date)
+        self.warehouse.commit(table, files)
+        computed = self.warehouse.staged_frame(
+            self.spark, table.schema, self.warehouse.files(table)
+        )
+        return computed.join(rows.select(names), names, "left_semi")
+
+    def count(self, counts: Mapping[str, int]) -> None:
+        """Add counts of the job's own to its row in `nights`."""
+        self.counts |= counts
+
+    def _days(self, table: Table) -> list[date] | None:
+        return None if table.kind in ("state", "cache") else [self.date]
+
+    def _staged(self, table: Table) -> dict[str, list[DataFile]]:
+        return {job: files for (staged, job), files in self.staged.items() if staged is table}
+
+    def _files(self, table: Table) -> list[DataFile]:
+        self._check(table, self.job.reads + self.job.writes)
+        staged = self._staged(table)
+        files = [file for of_job in staged.values() for file in of_job]
+        if staged and not table.shared:
+            return files
+        published = self.warehouse.files(table, self._days(table))
+        return files + [file for file in published if file.job not in staged]
+
+    def _check(self, table: Table, declared: tuple[Table, ...]) -> None:
+        if table not in declared:
+            raise KeyError(f"the {self.job.name} job does not declare the table {table.name}")

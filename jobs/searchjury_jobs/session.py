@@ -1,0 +1,119 @@
+"""The Spark session: the platform's own, or a local one set up for the size of the data."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from pyspark.sql import SparkSession
+
+from searchjury_jobs import jars
+from searchjury_jobs.settings import Settings
+
+_SMALL_BYTES = 8 << 20
+_PARTITION_BYTES = 128 << 20
+
+# Results and stored files depend on these, so they hold in any session.
+_REQUIRED = {
+    "spark.sql.session.timeZone": "UTC",
+    "spark.sql.files.ignoreCorruptFiles": "false",
+    "spark.sql.files.ignoreMissingFiles": "false",
+    "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
+    "spark.sql.execution.arrow.maxRecordsPerBatch": "50000",
+    "spark.sql.execution.arrow.maxBytesPerBatch": str(16 << 20),
+}
+
+_LOG_CONFIG = """\
+rootLogger.level = warn
+rootLogger.appenderRef.file.ref = file
+appender.file.type = File
+appender.file.name = file
+appender.file.fileName = ${env:SEARCHJURY_SPARK_LOG}
+appender.file.layout.type = PatternLayout
+appender.file.layout.pattern = %d %p %c{1}: %m%n%ex
+"""
+
+
+@contextmanager
+def spark_session(settings: Settings, data_bytes: int, log: Path) -> Iterator[SparkSession]:
+    """Yield a session for about this much data. One that was already running is left running."""
+    with ExitStack() as stack:
+        spark = SparkSession.getActiveSession()
+        if spark is None:
+            spark = _start(settings, data_bytes, log, stack)
+            stack.callback(spark.stop)
+        for key, value in _REQUIRED.items():
+            stack.callback(spark.conf.set, key, spark.conf.get(key))
+            spark.conf.set(key, value)
+        yield spark
+
+
+def _start(settings: Settings, data_bytes: int, log: Path, stack: ExitStack) -> SparkSession:
+    master = settings.spark.master
+    builder = SparkSession.builder.appName("searchjury")
+    conf = {key: str(value) for key, value in settings.spark.conf.items()}
+    if "SPARK_REMOTE" in os.environ or (master or "").startswith("sc://"):
+        return (builder.remote(master) if master else builder).config(map=dict(conf)).getOrCreate()
+    if "PYSPARK_GATEWAY_PORT" in os.environ:  # spark-submit has started and set up the JVM.
+        return builder.config(map=dict(conf)).getOrCreate()
+
+    jars.java()
+    work = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="searchjury-")))
+    (work / "log4j2.properties").write_text(_LOG_CONFIG)
+    os.environ["SEARCHJURY_SPARK_LOG"] = str(log)
+    java_options = f"-Dlog4j2.configurationFile={(work / 'log4j2.properties').as_uri()}"
+    chosen = {
+        "spark.master": master or "local[*]",
+        "spark.jars": ",".join(jar.as_uri() for jar in jars.fetch(jars.DELTA)),
+        "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
+        "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+        "spark.databricks.delta.snapshotPartitions": "1",
+        "spark.sql.warehouse.dir": str(work / "catalog"),
+        "spark.ui.showConsoleProgress": "false",
+        "spark.python.sql.dataFrameDebugging.enabled": "false",
+        "spark.driver.extraJavaOptions": java_options,
+    }
+    if chosen["spark.master"].startswith("local"):
+        os.environ["PYSPARK_PYTHON"] = sys.executable
+        chosen |= _embedded(data_bytes, java_options)
+    with _stderr_to(log):
+        return builder.config(map=dict(chosen | conf)).getOrCreate()
+
+
+def _embedded(data_bytes: int, java_options: str) -> dict[str, str]:
+    cores = os.cpu_count() or 1
+    conf = {
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.ui.enabled": "false",
+        "spark.driver.memory": f"{_driver_megabytes(cores)}m",
+        "spark.sql.shuffle.partitions": str(cores * (1 + data_bytes // (cores * _PARTITION_BYTES))),
+        "spark.driver.extraJavaOptions": f"{java_options} -XX:+UseParallelGC",
+    }
+    if data_bytes < _SMALL_BYTES:
+        # On little data, compiling code costs more than running it slowly.
+        conf["spark.driver.extraJavaOptions"] += " -XX:TieredStopAtLevel=1"
+    return conf
+
+
+def _driver_megabytes(cores: int) -> int:
+    """Return the heap's size: 2 GB a core, but at most a third of the machine."""
+    installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") >> 20
+    return max(1024, min(2048 * cores, installed // 3))
+
+
+@contextmanager
+def _stderr_to(log: Path) -> Iterator[None]:
+    """Point standard error at the log for a while, so that a JVM started meanwhile writes there."""
+    log.parent.mkdir(parents=True, exist_ok=True)
+    sys.stderr.flush()
+    saved = os.dup(2)
+    with log.open("ab") as file:
+        os.dup2(file.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)

@@ -1,0 +1,42 @@
+"""The settings: typed, with defaults, read from a TOML file and from `--set`."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from searchjury_jobs.settings.aggregate import AggregateSettings
+from searchjury_jobs.settings.base import Section
+from searchjury_jobs.settings.evaluate import EvaluateSettings
+from searchjury_jobs.settings.feedback import FeedbackSettings
+from searchjury_jobs.settings.keywords import KeywordsSettings
+from searchjury_jobs.settings.learn import LearnSettings
+from searchjury_jobs.settings.people import PeopleSettings
+from searchjury_jobs.settings.platform import SparkSettings, StorageSettings
+from searchjury_jobs.settings.report import ReportSettings
+from searchjury_jobs.settings.signals import SignalsSettings
+
+
+class Settings(Section):
+    """All settings."""
+
+    timezone: str = "UTC"
+    """The time zone whose days are the nights, and in which times without an offset are read."""
+    seed: int = 0
+    """Seeds every sample and split."""
+    window_nights: int = Field(7, ge=1, le=366)
+    """How many nights of logs, tonight included, the click model and the keywords learn from."""
+    min_users: int = Field(5, ge=1)
+    """A logged query or term is shown only if this many users, or sessions, typed it."""
+    primary: Literal["auto", "judgments", "feedback", "consensus"] = "auto"
+    """The reference behind the headline and the gates."""
+
+    feedback: FeedbackSettings = FeedbackSettings()
+    signals: SignalsSettings = SignalsSettings()
+    learn: LearnSettings = LearnSettings()
+    aggregate: AggregateSettings = AggregateSettings()
+    evaluate: EvaluateSettings = EvaluateSettings()
+    people: PeopleSettings = PeopleSettings()
+    keywords: KeywordsSettings = KeywordsSettings()
+    report: ReportSettings = ReportSettings()
+    spark: SparkSettings = SparkSettings()
+    storage: StorageSettings = StorageSettings()

@@ -1,0 +1,31 @@
+"""Settings of Spark and of the object store."""
+
+from pydantic import Field, SecretStr
+
+from searchjury_jobs.settings.base import Section
+
+
+class SparkSettings(Section):
+    """The [spark] section. A session that the platform has set up keeps its own settings."""
+
+    master: str | None = None
+    """A master URL, or `sc://host:port` for Spark Connect. By default Spark runs in process."""
+    conf: dict[str, str | int | bool] = Field(default_factory=dict, repr=False)
+    """Spark properties, which override those that searchjury chooses."""
+    catalog_schema: str | None = Field(None, pattern=r"^\w+(\.\w+)?$")
+    """Register the tables in this schema of Spark's catalog, such as `search` or `main.search`."""
+
+
+class StorageSettings(Section):
+    """The [storage] section, for `s3://` and `s3a://` paths. Unset keys come from `AWS_*`."""
+
+    endpoint: str | None = None
+    """The address of an S3-compatible server."""
+    region: str | None = None
+    """The bucket's region."""
+    access_key: SecretStr | None = None
+    """The access key's id."""
+    secret_key: SecretStr | None = None
+    """The secret key."""
+    lease_seconds: float = Field(120, ge=3)
+    """How long a dead driver keeps the lock of a warehouse on an object store."""

@@ -1,0 +1,125 @@
+"""Folders on a disk or an object store: what Spark's DataFrames cannot do."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+from urllib.parse import unquote, urlsplit
+
+import pyarrow as pa
+from pyarrow import fs
+
+from searchjury.errors import UsageError
+
+if TYPE_CHECKING:
+    from searchjury_jobs.settings.platform import StorageSettings
+
+
+@dataclass(frozen=True)
+class Location:
+    """A file or folder, with what each client needs to reach it. Executors can unpickle it."""
+
+    filesystem: fs.FileSystem = field(repr=False)
+    path: str
+    prefix: str = ""
+    """What makes a URI of the path, such as `s3a://`. Empty on a local disk."""
+    options: dict[str, str] = field(default_factory=dict, repr=False)
+    """The endpoint and credentials, as delta-rs names them."""
+
+    @classmethod
+    def of(cls, address: str | Path, settings: "StorageSettings | None" = None) -> Self:
+        """Return the location of a path or URI."""
+        scheme, separator, rest = str(address).partition("://")
+        if not separator or scheme == "file":
+            path = Path(unquote(rest) if separator else address)
+            return cls(fs.LocalFileSystem(), path.expanduser().resolve().as_posix())
+        if scheme in ("s3", "s3a"):
+            if "@" in rest.partition("/")[0] or ":" in rest.partition("/")[0]:
+                raise UsageError(
+                    "an S3 address must not hold credentials; give them as AWS_ACCESS_KEY_ID "
+                    "and AWS_SECRET_ACCESS_KEY, or in the [storage] settings"
+                )
+            options = _s3_options(settings)
+            filesystem = fs.S3FileSystem(
+                access_key=options.get("aws_access_key_id"),
+                secret_key=options.get("aws_secret_access_key"),
+                region=options.get("aws_region"),
+                endpoint_override=options.get("aws_endpoint_url"),
+            )
+            return cls(filesystem, rest.rstrip("/"), "s3a://", options)
+        raise UsageError(f"{scheme}:// is not supported; use a path, a mounted folder or s3a://")
+
+    def __truediv__(self, name: str) -> Self:
+        return replace(self, path=f"{self.path}/{name}")
+
+    def __str__(self) -> str:
+        return self.prefix + self.path
+
+    @property
+    def is_local(self) -> bool:
+        """Whether it is on a disk, local or mounted."""
+        return not self.prefix
+
+    @property
+    def spark_uri(self) -> str:
+        """The address for Spark, whose default file system may be another."""
+        return (self.prefix or "file://") + self.path
+
+    def exists(self) -> bool:
+        """Tell whether anything is there."""
+        return self.filesystem.get_file_info(self.path).type != fs.FileType.NotFound
+
+    def files(self) -> list[fs.FileInfo]:
+        """List the files below this folder, by path. A missing folder has none."""
+        below = fs.FileSelector(self.path, recursive=True, allow_not_found=True)
+        found = [info for info in self.filesystem.get_file_info(below) if info.is_file]
+        return sorted(found, key=lambda info: info.path)
+
+    def read_bytes(self) -> bytes:
+        """Return the file's content."""
+        with self.filesystem.open_input_file(self.path) as file:
+            return file.read()
+
+    def create(self) -> pa.NativeFile:
+        """Open the file for writing, making its folder if need be."""
+        if self.is_local:
+            Path(self.path).parent.mkdir(parents=True, exist_ok=True)
+        return self.filesystem.open_output_stream(self.path, compression=None)
+
+    def write_bytes(self, content: bytes) -> None:
+        """Replace the file in one step, so that no reader sees half of it."""
+        draft = replace(self, path=f"{self.path}.draft") if self.is_local else self
+        with draft.create() as file:
+            file.write(content)
+        if self.is_local:
+            self.filesystem.move(draft.path, self.path)
+
+    def delete(self) -> None:
+        """Remove the file, or the folder with all in it, if it is there."""
+        kind = self.filesystem.get_file_info(self.path).type
+        if kind == fs.FileType.Directory:
+            self.filesystem.delete_dir(self.path)
+        elif kind == fs.FileType.File:
+            self.filesystem.delete_file(self.path)
+
+
+def _s3_options(settings: "StorageSettings | None") -> dict[str, str]:
+    import os
+
+    given = {} if settings is None else settings.model_dump()
+    options = {}
+    for key, variable in {
+        "endpoint": "AWS_ENDPOINT_URL",
+        "region": "AWS_REGION",
+        "access_key": "AWS_ACCESS_KEY_ID",
+        "secret_key": "AWS_SECRET_ACCESS_KEY",
+    }.items():
+        value = given.get(key) or (
+            os.environ.get(variable) if key in ("endpoint", "region") else None
+        )
+        if value:
+            options[variable.lower()] = (
+                value if isinstance(value, str) else value.get_secret_value()
+            )
+    if urlsplit(options.get("aws_endpoint_url", "")).scheme == "http":
+        options["aws_allow_http"] = "true"
+    return options

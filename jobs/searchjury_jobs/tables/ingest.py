@@ -1,0 +1,143 @@
+"""The input as it is stored: two logs, the state folders, and what was rejected."""
+
+import pyarrow as pa
+
+from searchjury_jobs.tables.base import (
+    COUNT,
+    DOC_ID,
+    ENGINE,
+    FLAG,
+    INTEGER,
+    MOMENT,
+    NUMBER,
+    NUMBERS,
+    QUERY_ID,
+    TEXT,
+    TEXTS,
+    Table,
+    column,
+)
+
+_SEARCH_ID = column("search_id", TEXT, "The search.")
+_USER_KEY = column("user_key", TEXT, "A keyed hash of the user's id.")
+_SESSION_KEY = column("session_key", TEXT, "A keyed hash of the session's id.")
+
+SEARCHES = Table(
+    "searches",
+    "One page of results of one search, as logged. The date is that of the search.",
+    (
+        _SEARCH_ID,
+        column("timestamp", MOMENT, "When the page was asked for."),
+        ENGINE,
+        QUERY_ID,
+        column("query", TEXT, "The query as typed."),
+        column("segment", TEXT, "The part of the traffic that the search belongs to."),
+        _USER_KEY,
+        _SESSION_KEY,
+        column("offset", INTEGER, "How many results stand before this page."),
+        column("refined", FLAG, "Whether the user filtered or re-sorted the list."),
+        column("results", TEXTS, "The documents shown, in order. Null where they were not logged."),
+    ),
+    kind="log",
+)
+
+EVENTS = Table(
+    "events",
+    "One action of a user. The date is that of the action; it counts on its search's night.",
+    (
+        column("event_key", TEXT, "A hash of the event's id or, where it has none, its fields."),
+        _SEARCH_ID,
+        column("timestamp", MOMENT, "When it happened."),
+        column("action", TEXT, "What the user did, in lower case."),
+        DOC_ID,
+        column("position", INTEGER, "The logged position, which orders impressions."),
+        column("dwell_seconds", NUMBER, "How long the user stayed on the document."),
+        column("copied_words", NUMBER, "How many words the user copied."),
+        _USER_KEY,
+        _SESSION_KEY,
+    ),
+    kind="log",
+)
+
+RUNS = Table(
+    "runs",
+    "One engine's ranked list for one query, from the runs folder.",
+    (
+        ENGINE,
+        QUERY_ID,
+        column("doc_ids", TEXTS, "The documents, best first, each once."),
+        column("scores", NUMBERS, "Their scores, or minus their ranks where none were given."),
+    ),
+    kind="state",
+)
+
+JUDGMENTS = Table(
+    "judgments",
+    "The grade of one document for one query.",
+    (QUERY_ID, DOC_ID, column("grade", NUMBER, "The median of the grades given.")),
+    kind="state",
+)
+
+QUERIES = Table(
+    "queries",
+    "One query that the team lists.",
+    (
+        QUERY_ID,
+        column("query", TEXT, "Its text."),
+        column("kind", TEXT, "`person` for a person's name."),
+        column("segment", TEXT, "The segment that it belongs to."),
+    ),
+    kind="state",
+)
+
+DOCUMENTS = Table(
+    "documents",
+    "One document.",
+    (
+        DOC_ID,
+        column("url", TEXT, "Its address."),
+        column("title", TEXT, "Its title."),
+        column("snippet", TEXT, "What a result page shows of it."),
+        column("text", TEXT, "Its text."),
+        column("html", TEXT, "Its page."),
+        column("links", TEXTS, "The ids or addresses that it links to."),
+        column("keywords", TEXTS, "Its keywords."),
+        column("content_hash", TEXT, "A hash of every column but the id."),
+    ),
+    kind="state",
+)
+
+FEATURES = Table(
+    "features",
+    "The ranking features of one document for one query.",
+    (
+        QUERY_ID,
+        DOC_ID,
+        column("grade", NUMBER, "Its grade. Null where it is unlabelled."),
+        column(
+            "features",
+            pa.list_(pa.float32()),
+            "Feature n at index n. Features that the line left out are 0, also past the end; "
+            "NULL is NaN.",
+        ),
+    ),
+    kind="state",
+)
+
+PEOPLE = Table(
+    "people",
+    "A label: this result of a person query is about this person. A page may have several.",
+    (QUERY_ID, DOC_ID, column("person", TEXT, "The person, named within the query.")),
+    kind="state",
+)
+
+REJECTS = Table(
+    "rejects",
+    "One input record that was not stored. The record itself is never kept.",
+    (
+        column("source_file", TEXT, "The file, from the input folder."),
+        column("line", COUNT, "The line, from 1; in Parquet, the row."),
+        column("field", TEXT, "The field at fault. Null where it is the whole record."),
+        column("reason", TEXT, "What is wrong."),
+    ),
+)

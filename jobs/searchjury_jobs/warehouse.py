@@ -1,0 +1,273 @@
+"""The one module that reads and writes Delta.
+
+A write has two steps. `stage` puts Parquet files into the table's folder, where no reader looks
+at them, and `commit` adds them to the Delta log. So rows are computed and written once, and
+publishing a night is a few small commits.
+"""
+
+import json
+import uuid
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import date
+from time import time
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from deltalake import DeltaTable, QueryBuilder
+from deltalake.exceptions import TableNotFoundError
+from deltalake.transaction import AddAction, RemoveAction
+
+from searchjury.errors import UsageError
+from searchjury_jobs.storage import Location
+from searchjury_jobs.tables.base import DATE, RUN_ID, Table
+from searchjury_jobs.tables.nights import NIGHTS
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+SCRATCH = "scratch"
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """A Parquet file in a table's folder."""
+
+    path: str
+    """From the warehouse's root."""
+    size: int
+    rows: int
+    day: date
+    job: str | None = None
+
+
+def write_file(folder: Location, rows: pa.Table) -> tuple[str, int]:
+    """Write rows as a new Parquet file in the folder, and return its name and size."""
+    name = f"part-{uuid.uuid4().hex}.parquet"
+    with (folder / name).create() as file:
+        pq.write_table(rows, file, store_schema=False, write_statistics=False)
+        return name, file.tell()
+
+
+class Warehouse:
+    """A folder of Delta tables. Only the methods that take a Spark session or frame need a JVM."""
+
+    def __init__(self, root: Location) -> None:
+        self.root = root
+        self._opened: dict[str, DeltaTable] = {}
+
+    @classmethod
+    def open(cls, root: Location) -> "Warehouse":
+        """Return the warehouse that a nightly has written there."""
+        warehouse = cls(root)
+        if warehouse.delta(NIGHTS) is None:
+            raise UsageError(f"{root} is not a warehouse; `searchjury nightly` makes one")
+        return warehouse
+
+    def delta(self, table: Table) -> DeltaTable | None:
+        """Return delta-rs's handle of the table, or None if it was never created."""
+        if table.name not in self._opened:
+            place = self.root / table.name
+            if not (place / "_delta_log").exists():
+                return None
+            try:
+                self._opened[table.name] = DeltaTable(str(place), storage_options=place.options)
+            except TableNotFoundError:
+                return None
+        return self._opened[table.name]
+
+    def create(self, table: Table) -> DeltaTable:
+        """Return the table, creating it empty if need be."""
+        if self.delta(table) is None:
+            place = self.root / table.name
+            self._opened[table.name] = DeltaTable.create(
+                str(place),
+                table.stored_schema,
+                partition_by=[column.name for column in table.partitions],
+                description=table.comment,
+                # Statistics would keep ids and query text in the log after their rows are gone.
+                configuration={"delta.dataSkippingNumIndexedCols": "0"},
+                storage_options=place.options,
+            )
+        return self._opened[table.name]
+
+    # Reading
+
+    def files(self, table: Table, days: Iterable[date] | None = None) -> list[DataFile]:
+        """List the table's committed files, on these days or on all."""
+        delta = self.delta(table)
+        if delta is None or not delta.file_uris():
+            return []
+        wanted = None if days is None else set(days)
+        return [
+            DataFile(
+                f"{table.name}/{unquote(action['path'])}",
+                action["size_bytes"],
+                action["num_records"],
+                action["partition.date"],
+                action.get("partition.job"),
+            )
+            for action in pa.table(delta.get_add_actions(flatten=True)).to_pylist()
+            if wanted is None or action["partition.date"] in wanted
+        ]
+
+    def read(
+        self,
+        table: Table,
+        days: Iterable[date] | None = None,
+        columns: Sequence[str] | None = None,
+        where: dict[str, Any] | None = None,
+    ) -> pa.Table:
+        """Return committed rows as Arrow, with `date` and `run_id`.
+
+        `where` maps columns to the value, or the list of values, that they must have.
+        """
+        schema = table.stored_schema
+        schema = pa.schema([schema.field(name) for name in columns or schema.names])
+        wanted = dict(where or {}) | ({} if days is None else {"date": list(days)})
+        wanted = {k: list(v) if isinstance(v, list | set) else [v] for k, v in wanted.items()}
+        delta = self.delta(table)
+        if delta is None or not all(wanted.values()):
+            return schema.empty_table()
+        filters = [(name, "in", values) for name, values in wanted.items()] or None
+        rows = delta.to_pyarrow_table(columns=schema.names, filters=filters, engine="datafusion")
+        return rows.cast(schema)
+
+    def query(self, sql: str, *tables: Table) -> pa.RecordBatchReader:
+        """Stream the answer to a SQL query over the tables. Put no user's text into the SQL."""
+        builder = QueryBuilder()
+        for table in tables:
+            builder.register(table.name, self.create(table))
+        return pa.RecordBatchReader.from_stream(builder.execute(sql))
+
+    def complete_nights(self) -> list[date]:
+        """Return the nights that count, oldest first."""
+        rows = self.read(NIGHTS, columns=["date"], where={"job": "nightly", "status": "complete"})
+        return sorted(set(rows["date"].to_pylist()))
+
+    def frame(
+        self, spark: "SparkSession", table: Table, days: Iterable[date] | None
+    ) -> "DataFrame":
+        """Return committed rows as a Spark frame, with `date` and `run_id`."""
+        from pyspark.sql import functions as F
+
+        days = None if days is None else list(days)
+        if not self.files(table, days):
+            return empty_frame(spark, table.stored_schema)
+        rows = spark.read.format("delta").load((self.root / table.name).spark_uri)
+        return rows if days is None else rows.where(F.col("date").isin(days))
+
+    def staged_frame(
+        self, spark: "SparkSession", schema: pa.Schema, files: Sequence[DataFile]
+    ) -> "DataFrame":
+        """Return these columns of staged files as a Spark frame."""
+        from pyspark.sql.pandas.types import from_arrow_schema
+
+        if not files:
+            return empty_frame(spark, schema)
+        paths = [(self.root / file.path).spark_uri for file in files]
+        return spark.read.schema(from_arrow_schema(schema)).parquet(*paths)
+
+    def staged_rows(self, schema: pa.Schema, files: Sequence[DataFile]) -> pa.Table:
+        """Return these columns of staged files as Arrow."""
+        if not files:
+            return schema.empty_table()
+        paths = [(self.root / file.path).path for file in files]
+        return pq.read_table(
+            paths, schema=schema, filesystem=self.root.filesystem, partitioning=None
+        )
+
+    # Writing
+
+    def scratch(self, run_id: str) -> Location:
+        """Return a new folder for a run's intermediate files, which go when the run ends."""
+        return self.root / SCRATCH / run_id / uuid.uuid4().hex[:8]
+
+    def stage(
+        self,
+        table: Table,
+        rows: "DataFrame | pa.Table",
+        run_id: str,
+        day: date | None,
+        job: str | None = None,
+    ) -> list[DataFile]:
+        """Write rows into the table's folder without committing them.
+
+        They belong to `day`; where that is None, a Spark frame's own `date` column tells.
+        """
+        folder = f"{table.name}/{run_id}/{uuid.uuid4().hex[:8]}"
+        job = job if table.shared else None
+        if isinstance(rows, pa.Table):
+            if not len(rows) or day is None:
+                return []
+            rows = rows.select(table.schema.names).cast(table.schema)
+            rows = rows.append_column(RUN_ID.name, pa.repeat(run_id, len(rows)))
+            name, size = write_file(self.root / folder, rows)
+            return [DataFile(f"{folder}/{name}", size, len(rows), day, job)]
+
+        from pyspark.sql import functions as F
+        from pyspark.sql.pandas.types import from_arrow_type
+
+        columns = [F.col(c.name).cast(from_arrow_type(c.type)) for c in table.columns]
+        columns.append(F.lit(run_id).alias(RUN_ID.name))
+        if day is None:
+            writer = rows.select(*columns, DATE.name).write.partitionBy(DATE.name)
+        else:
+            writer = rows.select(*columns).write
+        writer.parquet((self.root / folder).spark_uri)
+        return self._written(folder, day, job)
+
+    def _written(self, folder: str, day: date | None, job: str | None) -> list[DataFile]:
+        def describe(info: Any) -> DataFile:
+            rows = pq.read_metadata(info.path, filesystem=self.root.filesystem).num_rows
+            path = info.path.removeprefix(f"{self.root.path}/")
+            own_day = day or date.fromisoformat(path.split("/")[-2].removeprefix("date="))
+            return DataFile(path, info.size, rows, own_day, job)
+
+        written = [i for i in (self.root / folder).files() if i.path.endswith(".parquet")]
+        with ThreadPoolExecutor(16) as pool:
+            return [file for file in pool.map(describe, written) if file.rows]
+
+    def commit(self, table: Table, add: Sequence[DataFile], remove: Sequence[DataFile] = ()) -> int:
+        """Add and remove files in one transaction, and return the table's version."""
+        delta = self.create(table)
+        if not add and not remove:
+            return delta.version()
+        now = int(time() * 1000)
+
+        def partition(file: DataFile) -> dict[str, str | None]:
+            return {"date": file.day.isoformat()} | ({"job": file.job} if table.shared else {})
+
+        def inner(file: DataFile) -> str:
+            return file.path.removeprefix(f"{table.name}/")
+
+        actions: list[AddAction | RemoveAction] = [
+            AddAction(inner(f), f.size, partition(f), now, True, json.dumps({"numRecords": f.rows}))
+            for f in add
+        ]
+        actions += [
+            RemoveAction(
+                path=inner(f),
+                data_change=True,
+                deletion_timestamp=now,
+                size=f.size,
+                partition_values=partition(f),
+            )
+            for f in remove
+        ]
+        names = [column.name for column in table.partitions]
+        delta.create_write_transaction(actions, "append", delta.schema(), names)
+        delta.update_incremental()
+        return delta.version()
+
+
+def empty_frame(spark: "SparkSession", schema: pa.Schema) -> "DataFrame":
+    """Return a frame that Spark's planner knows to be empty, and so removes from a plan."""
+    from pyspark.sql import functions as F
+    from pyspark.sql.pandas.types import from_arrow_type
+
+    columns = [F.lit(None).cast(from_arrow_type(c.type)).alias(c.name) for c in schema]
+    return spark.range(1).select(*columns).limit(0)

@@ -1,0 +1,23 @@
+"""Search evaluation, fusion and ranking on NumPy and Arrow."""
+
+from importlib import import_module
+from typing import Any
+
+# Names load on first use, so that a command pays only for what it runs.
+_HOMES = {
+    "InputError": "errors",
+    "UsageError": "errors",
+    "read_judgments": "formats",
+    "read_runs": "formats",
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'searchjury' has no attribute {name!r}")
+    return getattr(import_module(f"searchjury.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

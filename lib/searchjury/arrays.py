@@ -1,0 +1,53 @@
+"""Ragged data as flat values and offsets: list i is values[offsets[i]:offsets[i + 1]]."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+Column = pa.Array | pa.ChunkedArray
+
+
+def whole(column: Column) -> pa.Array:
+    """Return the column as one array, without a copy where it has one chunk."""
+    if isinstance(column, pa.Array):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def offsets_of(lengths: NDArray[np.integer]) -> Ints:
+    """Return the offsets of lists with these lengths."""
+    offsets = np.zeros(len(lengths) + 1, dtype=np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def owners(offsets: Ints) -> Ints:
+    """Return, for each value, the number of the list that holds it."""
+    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+
+
+def ranks(offsets: Ints) -> Ints:
+    """Return, for each value, its place in its list, from 1."""
+    return np.arange(1, offsets[-1] + 1) - np.repeat(offsets[:-1], np.diff(offsets))
+
+
+def flatten(lists: Column) -> tuple[pa.Array, Ints]:
+    """Return the values and offsets of an Arrow list column. A null list counts as empty."""
+    lists = whole(lists)
+    return lists.flatten(), offsets_of(pc.list_value_length(lists).fill_null(0).to_numpy())
+
+
+def nest(values: Column | np.ndarray, offsets: Ints) -> pa.ListArray:
+    """Return the Arrow list column with these values and offsets."""
+    flat = pa.array(values) if isinstance(values, np.ndarray) else whole(values)
+    return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), flat)
+
+
+def encode(ids: Column) -> tuple[Ints, pa.Array]:
+    """Return a number for each id, counted in order of first appearance, and the distinct ids."""
+    encoded = whole(ids).dictionary_encode(null_encoding="encode")
+    return encoded.indices.to_numpy().astype(np.int64), encoded.dictionary

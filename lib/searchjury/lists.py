@@ -1,0 +1,106 @@
+"""Ranked lists: one Arrow row per list, with `doc_ids` and `scores` best first."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from searchjury.arrays import Bools, Floats, Ints, encode, nest, offsets_of, owners, whole
+
+# Results are hashed this many at a time, so that the hash table stays in the processor's cache.
+_SLICE_RESULTS = 1 << 15
+
+
+def rank_results(results: pa.Table, keys: Sequence[str] = ("engine", "query_id")) -> pa.Table:
+    """Turn rows of `keys`, `doc_id`, `score` into rows of `keys`, `doc_ids`, `scores`, `repeats`.
+
+    The order is trec_eval's: falling score, then falling document id. A document listed twice
+    keeps its best place, and `repeats` counts the rows dropped for that.
+    """
+    offsets, grouping = group_rows(results, keys)
+    if grouping is not None:
+        results = results.take(grouping)
+    doc_ids, scores = whole(results["doc_id"]), whole(results["score"]).to_numpy()
+    order = _best_first(doc_ids, scores, offsets)
+    if order is not None:
+        doc_ids, scores = doc_ids.take(order), scores[order]
+    lists = results.select(keys).take(offsets[:-1])
+    repeated = repeats(doc_ids, offsets)
+    dropped = np.zeros(len(lists), dtype=np.int64)
+    if repeated.any():
+        dropped = np.bincount(owners(offsets)[repeated], minlength=len(lists))
+        doc_ids, scores = doc_ids.filter(~repeated), scores[~repeated]
+        offsets = offsets - offsets_of(dropped)
+    return (
+        lists.append_column("doc_ids", nest(doc_ids, offsets))
+        .append_column("scores", nest(scores, offsets))
+        .append_column("repeats", pa.array(dropped))
+    )
+
+
+def group_rows(rows: pa.Table, keys: Sequence[str]) -> tuple[Ints, Ints | None]:
+    """Return the offsets of the groups of equal keys, and the order that makes each adjacent.
+
+    The order is None where they are adjacent already. Groups come in order of first appearance.
+    """
+    starts_stretch = np.arange(len(rows)) == 0
+    for key in keys:
+        column = whole(rows[key])
+        differs = pc.not_equal(column[1:], column[:-1]).fill_null(True)
+        starts_stretch[1:] |= differs.to_numpy(zero_copy_only=False)
+    starts = np.flatnonzero(starts_stretch)
+    offsets = np.append(starts, len(rows))
+    groups = np.zeros(len(starts), dtype=np.int64)
+    for key in keys:
+        codes, distinct = encode(rows[key].take(starts))
+        groups, _ = encode(pa.array(groups * len(distinct) + codes))
+    if len(groups) == 0 or groups.max() == len(groups) - 1:
+        return offsets, None
+    group_of_row = np.repeat(groups, np.diff(offsets))
+    return offsets_of(np.bincount(group_of_row)), np.argsort(group_of_row, kind="stable")
+
+
+def repeats(doc_ids: pa.Array, offsets: Ints) -> Bools:
+    """Mark each result whose document stands earlier in the same list."""
+    repeated = np.zeros(len(doc_ids), dtype=bool)
+    for first, last in slices(offsets):
+        start, end = offsets[first], offsets[last]
+        codes, distinct = encode(doc_ids[start:end])
+        if len(distinct) == len(codes):
+            continue
+        pairs = owners(offsets[first : last + 1]) * len(distinct) + codes
+        if (np.diff(np.sort(pairs)) == 0).any():
+            order = np.argsort(pairs, kind="stable")
+            repeated[start + order[1:][np.diff(pairs[order]) == 0]] = True
+    return repeated
+
+
+def slices(offsets: Ints, size: int = _SLICE_RESULTS) -> list[tuple[int, int]]:
+    """Cut lists into ranges (first, past the last) that hold about `size` values each."""
+    cuts = np.searchsorted(offsets, np.arange(size, offsets[-1], size))
+    bounds = np.unique(np.concatenate([[0], cuts, [len(offsets) - 1]])).tolist()
+    return list(pairwise(bounds))
+
+
+def _best_first(doc_ids: pa.Array, scores: Floats, offsets: Ints) -> Ints | None:
+    """Return the order that ranks every list, or None where all are ranked already."""
+    same_list = np.ones(max(len(scores) - 1, 0), dtype=bool)
+    same_list[offsets[1:-1] - 1] = False
+    if not (same_list & (scores[1:] >= scores[:-1])).any():
+        return None
+    order = np.arange(len(scores))
+    if (same_list & (scores[1:] > scores[:-1])).any():
+        for first, last in slices(offsets):
+            start, end = offsets[first], offsets[last]
+            lists = owners(offsets[first : last + 1])
+            order[start:end] = start + np.lexsort((-scores[start:end], lists))
+        scores = scores[order]
+    # Ids are compared only among tied results, which are few.
+    continues_tie = np.append(False, same_list & (scores[1:] == scores[:-1]))
+    tied = np.flatnonzero(continues_tie | np.append(continues_tie[1:], False))
+    ties = pa.table({"tie": np.cumsum(~continues_tie[tied]), "id": doc_ids.take(order[tied])})
+    by_id = pc.sort_indices(ties, [("tie", "ascending"), ("id", "descending")])
+    order[tied] = order[tied][by_id.to_numpy()]
+    return order
