@@ -1,0 +1,49 @@
+"""The results of person queries, grouped by person."""
+
+from searchjury_jobs.tables.base import (
+    COUNT,
+    DOC_ID,
+    ENGINE,
+    NUMBER,
+    QUERY_ID,
+    TEXT,
+    Table,
+    column,
+)
+
+CITATION_PAIRS = Table(
+    "citation_pairs",
+    "Two results of a person query: each result's strongest pairs, and those that join a group.",
+    (
+        QUERY_ID,
+        column("doc_a", TEXT, "The document whose id sorts first."),
+        column("doc_b", TEXT, "The other document."),
+        column("attribute_confidence", NUMBER, "By phones, emails and places alone; 0 if none."),
+        column("link_confidence", NUMBER, "By hosts, links and addresses alone; 0 if none."),
+        column("page_confidence", NUMBER, "By the pages' words alone; 0 if they share none."),
+        column("confidence", NUMBER, "The chance that both are about one person."),
+        column("evidence", TEXT, "What they share, in words. Phones and emails are only counted."),
+    ),
+)
+
+PERSON_GROUPS = Table(
+    "person_groups",
+    "One result of a person query, with the person that it is about.",
+    (
+        QUERY_ID,
+        DOC_ID,
+        column("person_id", TEXT, "The person. It stays the same from night to night."),
+        column("label", TEXT, "What tells this person from the query's others."),
+    ),
+)
+
+PERSON_COVERAGE = Table(
+    "person_coverage",
+    "How many of a person query's people an engine's first page covers.",
+    (
+        ENGINE,
+        QUERY_ID,
+        column("people", NUMBER, "Distinct people on the first page, averaged over its searches."),
+        column("people_found", COUNT, "Distinct people among all engines' results."),
+    ),
+)
