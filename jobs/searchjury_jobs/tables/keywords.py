@@ -1,0 +1,66 @@
+"""Related keywords, and the curves that their thresholds were chosen on."""
+
+from searchjury_jobs.tables.base import COUNT, FLAG, INTEGER, NUMBER, TEXT, TEXTS, Table, column
+
+_SOURCE = column(
+    "source", TEXT, "What a record is: one of the `documents`, or a session's `searches`."
+)
+_KEYWORD = column("keyword", TEXT, "The keyword, case-folded.")
+_HITS = column("hits", COUNT, "Records that hold the keyword.")
+
+RELATED_KEYWORDS = Table(
+    "related_keywords",
+    "One suggestion for one keyword.",
+    (
+        _SOURCE,
+        _KEYWORD,
+        column("related", TEXT, "The keyword to suggest."),
+        column("rank", INTEGER, "Its place among the keyword's suggestions, from 1."),
+        column("support", NUMBER, "The share of the keyword's records that hold both."),
+        column("lift", NUMBER, "The support over the suggestion's share of all records."),
+        column("minsup", NUMBER, "The least support chosen for the keyword's band."),
+        _HITS,
+        column("narrowed_hits", COUNT, "Records that hold both: the hits left by AND."),
+        column("widened_hits", COUNT, "Records that hold either: the hits given by OR."),
+    ),
+)
+
+KEYWORD_ROC = Table(
+    "keyword_roc",
+    "One threshold's point on the ROC graph of one band of keywords.",
+    (
+        _SOURCE,
+        column("band", INTEGER, "Half a decade of hits: 1 is 2 to 3, 2 is 4 to 10, and so on."),
+        column("minsup", NUMBER, "The least support. 0 derives everything, and 2 nothing."),
+        column("tp_rate", NUMBER, "The mean share of a keyword's records that its rules reach."),
+        column("fp_rate", NUMBER, "The mean share of the other records that they reach."),
+        column("on_hull", FLAG, "Whether the point is a vertex of the band's convex hull."),
+        column("chosen", FLAG, "Whether it is the band's threshold."),
+        column("min_hits", COUNT, "The band's lower bound."),
+        column("max_hits", COUNT, "The band's upper bound."),
+        column("keywords", COUNT, "How many keywords the rates are averaged over."),
+        column("slope", NUMBER, "The iso-performance line's slope at their mean hits."),
+    ),
+)
+
+KEYWORD_HITS = Table("keyword_hits", "One keyword that was mined.", (_SOURCE, _KEYWORD, _HITS))
+
+KEYWORD_RECORDS = Table(
+    "keyword_records",
+    "The keywords of one document or session, from which hits of several keywords are counted.",
+    (
+        _SOURCE,
+        column("doc_id", TEXT, "The document. Null for a session."),
+        column("keywords", TEXTS, "Its keywords; of a session, the terms that pass the floor."),
+    ),
+)
+
+KEYWORD_SOURCES = Table(
+    "keyword_sources",
+    "How one source was mined.",
+    (
+        _SOURCE,
+        column("records", COUNT, "Its documents or sessions."),
+        column("options", TEXT, "The options in force, as JSON."),
+    ),
+)
