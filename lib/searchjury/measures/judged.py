@@ -1,0 +1,135 @@
+"""What a measure sees: a batch of ranked lists, and the grades of their queries."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from searchjury.arrays import Bools, Floats, Ints, offsets_of, owners, ranks
+
+
+@dataclass(frozen=True, eq=False)
+class JudgedLists:
+    """Ranked lists, of which only the judged results are held, in order of list and rank.
+
+    Most results of a deep list are unjudged, so a measure's work is a small share of the lists.
+    """
+
+    lengths: Ints
+    """Per list: how many results it has, judged or not."""
+    owner: Ints
+    """Per judged result: the number of its list."""
+    rank: Ints
+    """Per judged result: its rank, from 1."""
+    grade: Floats
+    """Per judged result: its grade."""
+    query: Ints
+    """Per list: the number of its query."""
+    best: "JudgedLists | None" = None
+    """Per query: all its judgments by falling grade. None where these are those lists."""
+
+    @classmethod
+    def of(
+        cls, grades: ArrayLike, offsets: Ints, pool: "JudgedLists | None" = None
+    ) -> "JudgedLists":
+        """Return lists from their flat grades in rank order, with NaN for an unjudged result.
+
+        `pool`, from `perfect`, has each list's judgments. By default they are its own grades.
+        """
+        grades = np.asarray(grades, dtype=float)
+        judged = ~np.isnan(grades)
+        owner, rank, lengths = owners(offsets)[judged], ranks(offsets)[judged], np.diff(offsets)
+        if pool is None:
+            pool = cls.perfect(grades[judged], offsets_of(np.bincount(owner, None, len(lengths))))
+        return cls(lengths, owner, rank, grades[judged], np.arange(len(lengths)), pool)
+
+    @classmethod
+    def perfect(cls, grades: ArrayLike, offsets: Ints) -> "JudgedLists":
+        """Return the best possible list of each query, from its grades in any order."""
+        grades, owner = np.asarray(grades, dtype=float), owners(offsets)
+        # Complex numbers sort by their real part first, several times as fast as lexsort does.
+        falling = -np.sort(owner - 1j * grades, kind="stable").imag + 0.0
+        return cls(np.diff(offsets), owner, ranks(offsets), falling, np.arange(len(offsets) - 1))
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    @property
+    def ideal(self) -> "JudgedLists":
+        """The best possible list of each query. Index what it scores by `query`."""
+        return self if self.best is None else self.best
+
+    @cached_property
+    def offsets(self) -> Ints:
+        """Where each list's judged results start."""
+        return np.searchsorted(self.owner, np.arange(len(self) + 1))
+
+    @cached_property
+    def place(self) -> Ints:
+        """Per judged result: its place among those of its list, from 1."""
+        return np.arange(1, len(self.owner) + 1) - self.offsets[self.owner]
+
+    @cached_property
+    def _selections(self) -> dict[tuple[str, float], "JudgedLists"]:
+        return {}
+
+    def where(self, kept: Bools) -> "JudgedLists":
+        """Return the lists with only these results judged. Ranks stay."""
+        at = np.flatnonzero(kept)
+        owner, rank, grade = self.owner[at], self.rank[at], self.grade[at]
+        return JudgedLists(self.lengths, owner, rank, grade, self.query, self.ideal)
+
+    def top(self, cutoff: int | None) -> "JudgedLists":
+        """Return the lists cut after this rank."""
+        if cutoff is None:
+            return self
+        if ("top", cutoff) not in self._selections:
+            cut = replace(self.where(self.rank <= cutoff), lengths=np.minimum(self.lengths, cutoff))
+            self._selections["top", cutoff] = cut
+        return self._selections["top", cutoff]
+
+    def hits(self, rel: float) -> "JudgedLists":
+        """Return the lists with only the results of grade `rel` or more."""
+        if ("hits", rel) not in self._selections:
+            self._selections["hits", rel] = self.where(self.grade >= rel)
+        return self._selections["hits", rel]
+
+    def take(self, numbers: Ints) -> "JudgedLists":
+        """Return the lists with these numbers, in this order."""
+        offsets = offsets_of(self.count()[numbers])
+        owner = owners(offsets)
+        at = self.offsets[numbers][owner] + ranks(offsets) - 1
+        rank, grade, query = self.rank[at], self.grade[at], self.query[numbers]
+        return JudgedLists(self.lengths[numbers], owner, rank, grade, query, self.ideal)
+
+    def condensed(self) -> "JudgedLists":
+        """Return the lists without their unjudged and negatively graded results, closed up."""
+        judged = self.hits(0)
+        return replace(judged, lengths=judged.count(), rank=judged.place)
+
+    def count(self) -> Ints:
+        """Per list: how many results are judged."""
+        return self.offsets[1:] - self.offsets[:-1]
+
+    def relevant(self, rel: float) -> Ints:
+        """Per list: how many documents of its query, found or not, have grade `rel` or more."""
+        return self.ideal.hits(rel).count()[self.query]
+
+    def top_grade(self) -> Floats:
+        """Per list: the best grade of its query, at least 0."""
+        best = self.ideal.top(1)
+        return np.maximum(best.total(best.grade), 0)[self.query]
+
+    def total(self, values: ArrayLike) -> Floats:
+        """Per list: the sum of a value over its judged results."""
+        return np.bincount(self.owner, values, len(self)).astype(float, copy=False)
+
+    def running(self, values: ArrayLike) -> Floats:
+        """Per judged result: the sum of a value over its list, down to and including it."""
+        values = np.asarray(values, dtype=float)
+        # Each list first takes back the sum of the one before, so rounding does not build up.
+        steps, starts = values.copy(), np.flatnonzero(self.place == 1)
+        steps[starts[1:]] -= self.total(values)[self.owner[starts[:-1]]]
+        sums = np.cumsum(steps)
+        return sums - (sums - values)[self.offsets[self.owner]]

@@ -1,0 +1,192 @@
+"""The one list of measures, and how a measure is named: `P(rel=2)@10`."""
+
+import ast
+import inspect
+import math
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+
+from searchjury.arrays import Floats
+from searchjury.errors import UsageError, unknown
+from searchjury.measures.judged import JudgedLists
+
+Formula = TypeVar("Formula", bound=Callable[..., Any])
+Summary = Literal["mean", "sum", "geometric"]
+
+MAX_CUTOFF = 1_000_000
+GEOMETRIC_FLOOR = 1e-5
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) and math.isfinite(value)
+
+
+def _are_numbers(values: Iterable[Any]) -> bool:
+    return all(map(_is_number, values))
+
+
+# What a parameter of this name must be, in whichever measure it stands.
+_RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
+    "cutoff": (
+        f"a whole number from 1 to {MAX_CUTOFF}",
+        lambda v: type(v) is int and 1 <= v <= MAX_CUTOFF,
+    ),
+    "rel": ("a number, 0 or more", lambda v: _is_number(v) and v >= 0),
+    "p": ("a number between 0 and 1", lambda v: _is_number(v) and 0 < v < 1),
+    "recall": ("a number from 0 to 1", lambda v: _is_number(v) and 0 <= v <= 1),
+    "dcg": (
+        "'log2', 'exp-log2' or 'original'",
+        lambda v: v in ("log2", "exp-log2", "original"),
+    ),
+    "gains": (
+        "a map from grade to gain, such as {1:1,2:5}",
+        lambda v: isinstance(v, dict) and _are_numbers([*v, *v.values()]),
+    ),
+    "levels": (
+        "numbers from 0 to 1, such as (0.2,0.5)",
+        lambda v: (
+            isinstance(v, tuple) and _are_numbers(v) and 0 <= min(v, default=-1) <= max(v) <= 1
+        ),
+    ),
+    "weights": (
+        "three numbers, such as (1,-1,0)",
+        lambda v: isinstance(v, tuple) and _are_numbers(v) and len(v) == 3,
+    ),
+    **dict.fromkeys(
+        ("beta", "max_rel", "multiple"), ("a number above 0", lambda v: _is_number(v) and v > 0)
+    ),
+    **dict.fromkeys(
+        ("judged_only", "relative", "graded", "tail"), ("True or False", lambda v: type(v) is bool)
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A registered formula."""
+
+    name: str
+    formula: Callable[..., Any]
+    parameters: dict[str, Any]
+    """The formula's keyword parameters, with their defaults."""
+    summary: Summary
+    at: str
+    """The parameter that `@` sets."""
+    lower_is_better: bool
+
+
+DEFINITIONS: dict[str, Definition] = {}
+ALIASES: dict[str, str] = {}
+
+
+def measure(
+    name: str,
+    *aliases: str,
+    summary: Summary = "mean",
+    at: str = "cutoff",
+    lower_is_better: bool = False,
+) -> Callable[[Formula], Formula]:
+    """Register a function from `JudgedLists` to one number per list.
+
+    Its keyword parameters become the measure's. `@k` and `judged_only=True` come free: the
+    lists are cut and condensed before the call. Take `cutoff` if the formula needs k itself.
+    """
+
+    def register(formula: Formula) -> Formula:
+        if not re.fullmatch(r"[A-Za-z]\w*", name):
+            raise UsageError(f'a measure cannot be named "{name}": use letters, digits and _')
+        if name in DEFINITIONS and DEFINITIONS[name].formula.__module__ != formula.__module__:
+            raise UsageError(f'there is a measure named "{name}" already')
+        _, *parameters = inspect.signature(formula).parameters.values()
+        defaults = {parameter.name: parameter.default for parameter in parameters}
+        DEFINITIONS[name] = Definition(name, formula, defaults, summary, at, lower_is_better)
+        ALIASES.update(dict.fromkeys(aliases, name))
+        return formula
+
+    return register
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A formula with its parameters set. Call it on `JudgedLists` for one value per list."""
+
+    definition: Definition
+    arguments: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        parameters = {"cutoff": None, "judged_only": False} | self.definition.parameters
+        for key, value in self.arguments.items():
+            if key not in parameters:
+                raise unknown(f"{self.definition.name} parameter", key, parameters)
+            if key in _RULES and not _RULES[key][1](value):
+                raise UsageError(f"{self.name}: {key} must be {_RULES[key][0]}")
+        for key, default in parameters.items():
+            if default is inspect.Parameter.empty and key not in self.arguments:
+                how = "@..." if key == self.definition.at else f"({key}=...)"
+                raise UsageError(f"{self.name} needs its {key}: write {self.definition.name}{how}")
+
+    @property
+    def name(self) -> str:
+        """The name as ir_measures writes it."""
+        at = self.definition.at
+        inside = ",".join(f"{k}={v!r}" for k, v in self.arguments.items() if k != at)
+        inside = f"({inside.replace(', ', ',').replace(': ', ':')})" if inside else ""
+        after = f"@{self.arguments[at]}" if at in self.arguments else ""
+        return f"{self.definition.name}{inside}{after}"
+
+    @property
+    def cutoff(self) -> int | None:
+        """The last rank that counts, if there is one."""
+        return self.arguments.get("cutoff")
+
+    def with_defaults(self, **defaults: Any) -> "Measure":
+        """Return the measure with these values for the parameters that it has and left unset."""
+        known = {"judged_only", *self.definition.parameters} - set(self.arguments)
+        extra = {key: value for key, value in defaults.items() if key in known}
+        return Measure(self.definition, self.arguments | extra)
+
+    def __call__(self, lists: JudgedLists) -> Floats:
+        if self.arguments.get("judged_only"):
+            lists = lists.condensed()
+        own = {k: v for k, v in self.arguments.items() if k in self.definition.parameters}
+        values = np.asarray(self.definition.formula(lists.top(self.cutoff), **own), dtype=float)
+        if values.shape != (len(lists),) or not np.isfinite(values).all():
+            raise UsageError(f"{self.name} does not give one finite number for each of these lists")
+        return values
+
+    def summarise(self, values: Floats) -> float:
+        """Return the figure for all queries: their mean, unless the definition says otherwise."""
+        if self.definition.summary == "geometric":
+            return float(np.exp(np.log(np.maximum(values, GEOMETRIC_FLOOR)).mean()))
+        return float(values.sum() / (1 if self.definition.summary == "sum" else len(values)))
+
+
+_NAME = re.compile(r"(?P<name>\w+)\s*(?:\((?P<inside>.*)\))?\s*(?:@\s*(?P<at>[^@]+))?")
+
+
+def parse(text: str) -> Measure:
+    """Return the measure of a name such as `nDCG@10` or `P(rel=2)@10`, in any case."""
+    found = _NAME.fullmatch(text.strip())
+    names = {name: name for name in DEFINITIONS} | ALIASES
+    if found is None:
+        raise unknown("measure", text, DEFINITIONS)
+    name = names.get(found["name"]) or {k.lower(): v for k, v in names.items()}.get(
+        found["name"].lower()
+    )
+    if name is None:
+        rest = text.strip()[found.end("name") :]
+        raise unknown("measure", text, [known + rest for known in DEFINITIONS])
+    definition = DEFINITIONS[name]
+    parts = [found["inside"], found["at"] and f"{definition.at}={found['at']}"]
+    try:
+        call: Any = ast.parse(f"f({','.join(filter(None, parts))})", mode="eval").body
+        if call.args or call.func.id != "f":
+            raise ValueError(text)
+        arguments = {key.arg or "": ast.literal_eval(key.value) for key in call.keywords}
+    except (SyntaxError, ValueError, TypeError, AttributeError) as error:
+        raise UsageError(f'cannot read the measure "{text}"; write it like P(rel=2)@10') from error
+    return Measure(definition, arguments)
