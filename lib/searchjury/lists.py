@@ -1,16 +1,21 @@
 """Ranked lists: one Arrow row per list, with `doc_ids` and `scores` best first."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from searchjury.arrays import Bools, Floats, Ints, encode, nest, offsets_of, owners, whole
+from searchjury.arrays import Bools, Column, Floats, Ints, encode, nest, offsets_of, owners, whole
 
 # Results are hashed this many at a time, so that the hash table stays in the processor's cache.
 _SLICE_RESULTS = 1 << 15
+_TASK_RESULTS = 1 << 19
+
+T = TypeVar("T")
 
 
 def rank_results(results: pa.Table, keys: Sequence[str] = ("engine", "query_id")) -> pa.Table:
@@ -22,22 +27,42 @@ def rank_results(results: pa.Table, keys: Sequence[str] = ("engine", "query_id")
     offsets, grouping = group_rows(results, keys)
     if grouping is not None:
         results = results.take(grouping)
-    doc_ids, scores = whole(results["doc_id"]), whole(results["score"]).to_numpy()
-    order = _best_first(doc_ids, scores, offsets)
-    if order is not None:
-        doc_ids, scores = doc_ids.take(order), scores[order]
     lists = results.select(keys).take(offsets[:-1])
-    repeated = repeats(doc_ids, offsets)
-    dropped = np.zeros(len(lists), dtype=np.int64)
-    if repeated.any():
-        dropped = np.bincount(owners(offsets)[repeated], minlength=len(lists))
-        doc_ids, scores = doc_ids.filter(~repeated), scores[~repeated]
-        offsets = offsets - offsets_of(dropped)
-    return (
-        lists.append_column("doc_ids", nest(doc_ids, offsets))
-        .append_column("scores", nest(scores, offsets))
-        .append_column("repeats", pa.array(dropped))
-    )
+    return rank_lists(lists, results["doc_id"], whole(results["score"]).to_numpy(), offsets)
+
+
+def rank_lists(lists: pa.Table, doc_ids: Column, scores: Floats, offsets: Ints) -> pa.Table:
+    """Do what `rank_results` does, for results that are cut into lists already, one per row."""
+
+    def rank(first: int, last: int) -> pa.Table:
+        start, end = offsets[first], offsets[last]
+        ids, values, cuts = (
+            whole(doc_ids[start:end]),
+            scores[start:end],
+            offsets[first : last + 1] - start,
+        )
+        order = _best_first(ids, values, cuts)
+        if order is not None:
+            ids, values = ids.take(order), values[order]
+        repeated = repeats(ids, cuts)
+        dropped = np.zeros(last - first, dtype=np.int64)
+        if repeated.any():
+            dropped = np.bincount(owners(cuts)[repeated], minlength=last - first)
+            ids, values, cuts = ids.filter(~repeated), values[~repeated], cuts - offsets_of(dropped)
+        return pa.table(
+            [*lists[first:last].columns, nest(ids, cuts), nest(values, cuts), dropped],
+            [*lists.column_names, "doc_ids", "scores", "repeats"],
+        )
+
+    return pa.concat_tables(in_threads(rank, slices(offsets, _TASK_RESULTS) or [(0, 0)]))
+
+
+def in_threads(work: Callable[..., T], tasks: Sequence[tuple]) -> list[T]:
+    """Return the work's result for each tuple of arguments. Arrow and NumPy release the GIL."""
+    if len(tasks) < 2:
+        return [work(*task) for task in tasks]
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        return list(pool.map(lambda task: work(*task), tasks))
 
 
 def group_rows(rows: pa.Table, keys: Sequence[str]) -> tuple[Ints, Ints | None]:
@@ -80,14 +105,14 @@ def repeats(doc_ids: pa.Array, offsets: Ints) -> Bools:
 def slices(offsets: Ints, size: int = _SLICE_RESULTS) -> list[tuple[int, int]]:
     """Cut lists into ranges (first, past the last) that hold about `size` values each."""
     cuts = np.searchsorted(offsets, np.arange(size, offsets[-1], size))
-    bounds = np.unique(np.concatenate([[0], cuts, [len(offsets) - 1]])).tolist()
-    return list(pairwise(bounds))
+    return list(pairwise(sorted({0, *cuts.tolist(), len(offsets) - 1})))
 
 
 def _best_first(doc_ids: pa.Array, scores: Floats, offsets: Ints) -> Ints | None:
     """Return the order that ranks every list, or None where all are ranked already."""
-    same_list = np.ones(max(len(scores) - 1, 0), dtype=bool)
-    same_list[offsets[1:-1] - 1] = False
+    continues = np.ones(len(scores) + 1, dtype=bool)
+    continues[offsets] = False
+    same_list = continues[1:-1]
     if not (same_list & (scores[1:] >= scores[:-1])).any():
         return None
     order = np.arange(len(scores))
