@@ -9,6 +9,15 @@ _HOMES = {
     "UsageError": "errors",
     "read_judgments": "formats",
     "read_runs": "formats",
+    "related_keywords": "keywords.api",
+    "AdaRank": "boosting.estimators",
+    "RankBoost": "boosting.estimators",
+    "SSAdaRank": "boosting.estimators",
+    "SSRankBoost": "boosting.estimators",
+    "SemiSupervised": "boosting.estimators",
+    "load_ranker": "boosting.estimators",
+    "propagate_labels": "boosting.estimators",
+    "read_letor": "boosting.inputs",
 }
 __all__ = sorted(_HOMES)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from searchjury.arrays import Bools, Ints, flatten, nest, offsets_of, owners
+from searchjury.arrays import Bools, Column, Ints, flatten, nest, offsets_of, owners
 
 # Rows are stored dense, so the largest index sets their size.
 MAX_FEATURE = 2000
@@ -39,15 +39,25 @@ def parse_letor(lines: pa.StringArray) -> tuple[pa.Table, pa.Array]:
         }
     )
     faults = {
-        "the line does not start with a grade": pc.invert(
+        "does not start with a grade": pc.invert(
             pc.match_substring_regex(lines, rf"{_GRADE}(?:\s|$)")
         ),
-        "no qid: follows the grade": pc.invert(pc.match_substring_regex(lines, _QUERY)),
-        "a feature is not index:number or index:NULL": pc.invert(well_formed),
-        "the grade is too large": pc.is_inf(grades),
+        "has no qid: after its grade": pc.invert(pc.match_substring_regex(lines, _QUERY)),
+        "has a feature that is not index:number or index:NULL": pc.invert(well_formed),
+        "has too large a grade": pc.is_inf(grades),
         **faults,
     }
     return rows, pc.case_when(pc.make_struct(*faults.values()), *faults)
+
+
+def feature_matrix(features: Column) -> np.ndarray:
+    """Return the lines' lists of features as one matrix, with 0 past the end of each."""
+    values, offsets = flatten(features)
+    widths = np.diff(offsets)
+    given = np.arange(widths.max(initial=0)) < widths[:, None]
+    matrix = np.zeros(given.shape, np.float32)
+    matrix[given] = values.to_numpy(zero_copy_only=False)
+    return matrix
 
 
 def _dense(fields: pa.Array, offsets: Ints) -> tuple[pa.Array, dict[str, Bools]]:
@@ -69,9 +79,9 @@ def _dense(fields: pa.Array, offsets: Ints) -> tuple[pa.Array, dict[str, Bools]]
     dense[places] = values
 
     faults = {
-        f"a feature's index is above {MAX_FEATURE}": too_high,
-        "a feature is given twice": np.bincount(places)[places] > 1,
-        "a feature's value is too large": np.isinf(values),
+        f"has a feature index above {MAX_FEATURE}": too_high,
+        "gives a feature twice": np.bincount(places)[places] > 1,
+        "has too large a feature value": np.isinf(values),
     }
     by_line = {why: np.bincount(line[at], minlength=len(widths)) > 0 for why, at in faults.items()}
     return nest(dense, starts), by_line

@@ -12,6 +12,11 @@ if TYPE_CHECKING:
 # Classes load on first use, so that checking a name in the settings imports nothing heavy.
 METHODS = {
     "rrf": "rankers.rank_fusions.Rrf",
+    "rankboost": "boosting.rankboost.RankBoost",
+    "adarank": "boosting.adarank.AdaRank",
+    "ss_rankboost": "boosting.rankboost.SSRankBoost",
+    "ss_adarank": "boosting.propagation.SSAdaRank",
+    "semi_supervised": "boosting.semi_supervised.SemiSupervised",
 }
 
 

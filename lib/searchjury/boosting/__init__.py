@@ -1,0 +1,1 @@
+"""Rankers that learn from a matrix of features, of whose rows only some have a grade."""

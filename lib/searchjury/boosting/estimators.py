@@ -1,0 +1,159 @@
+"""The rankers as scikit-learn estimators."""
+
+import json
+from dataclasses import field, fields, make_dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pyarrow as pa
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from searchjury import frames
+from searchjury.arrays import Floats, Ints
+from searchjury.boosting import inputs
+from searchjury.boosting.labels import Judge
+from searchjury.errors import InputError
+from searchjury.formats.letor import UNLABELLED
+from searchjury.rankers import ranker
+from searchjury.rankers.matrix import Matrix
+
+_FORMAT = 1
+
+
+class Estimator(BaseEstimator):
+    """A method of the registry, with the method's parameters as its own.
+
+    X is a matrix or a frame, with NaN for a missing feature. y has -1 or NaN for an unlabelled
+    row. y and qid may name columns of a frame. The rows may come in any order.
+    """
+
+    method: ClassVar[str]
+
+    def fit(self, X: Any, y: Any, qid: Any) -> Self:
+        """Learn from the rows."""
+        learner = self._ranker()
+        self.__dict__.pop("model_", None)
+        self.model_ = learner.fit_matrix(*self._sorted_rows(X, y, qid, fitting=True)[:3])
+        return self
+
+    def predict(self, X: Any, qid: Any = None) -> Any:
+        """Return a score per row, higher for better. A Spark frame gets a column `score`.
+
+        A row's score depends on no other row, so `qid` may be left out.
+        """
+        check_is_fitted(self, "model_")
+        if not frames.is_spark(X):
+            return self._scores(self._matrix(inputs.local(X), fitting=False))
+        from pyspark.sql.pandas.types import to_arrow_schema
+
+        X = X.drop("score")
+        return frames.apply(
+            lambda rows: rows.append_column("score", pa.array(self.predict(rows))),
+            X,
+            to_arrow_schema(X.schema).append(pa.field("score", pa.float64())),
+        )
+
+    def score(self, X: Any, y: Any, qid: Any, measure: str = "nDCG@10") -> float:
+        """Return the mean of a measure over the queries, on their labelled rows."""
+        check_is_fitted(self, "model_")
+        features, grades, queries, _ = self._sorted_rows(X, y, qid, fitting=False)
+        labelled = ~np.isnan(grades)
+        if not labelled.any():
+            raise InputError("no row is labelled")
+        judge = Judge(measure, grades[labelled], queries[labelled])
+        return judge.measure.summarise(judge(self._scores(features[labelled])))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fitted model as JSON."""
+        check_is_fitted(self, "model_")
+        saved = {
+            "format": _FORMAT,
+            "method": self.method,
+            "parameters": self.get_params(),
+            "n_features": self.n_features_in_,
+            "feature_names": list(getattr(self, "feature_names_in_", ())),
+            "model": self.model_,
+        }
+        # A search over a grid sets parameters to NumPy's scalars.
+        Path(path).write_text(json.dumps(saved, default=np.generic.item), encoding="utf-8")
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> "Estimator":
+        """Return the fitted estimator that `save` wrote, of whichever method it is."""
+        kinds = {kind.method: kind for kind in Estimator.__subclasses__()}
+        try:
+            saved = json.loads(Path(path).read_bytes())
+            if saved["format"] != _FORMAT:
+                raise ValueError(f"format {saved['format']}")
+            loaded = kinds[saved["method"]](**saved["parameters"])
+            loaded.model_, loaded.n_features_in_ = saved["model"], saved["n_features"]
+            loaded._scores(np.zeros((1, loaded.n_features_in_), np.float32))
+            if saved["feature_names"]:
+                loaded.feature_names_in_ = np.array(saved["feature_names"], dtype=object)
+        except (LookupError, TypeError, ValueError) as error:
+            raise InputError(f"{path} is not a ranker saved by this version") from error
+        return loaded
+
+    def _ranker(self) -> Any:
+        return ranker(self.method, **self.get_params())
+
+    def _scores(self, features: Matrix) -> Floats:
+        return self._ranker().score_matrix(self.model_, features, np.arange(len(features)))
+
+    def _matrix(self, X: Any, fitting: bool) -> Matrix:
+        if not fitting and frames.is_pandas(X) and hasattr(self, "feature_names_in_"):
+            X = X.filter(self.feature_names_in_)
+        try:
+            return validate_data(
+                self, X, reset=fitting, dtype=np.float32, ensure_all_finite="allow-nan"
+            )
+        except (TypeError, ValueError) as error:
+            raise InputError(f"cannot use X: {error}") from error
+
+    def _sorted_rows(
+        self, X: Any, y: Any, qid: Any, fitting: bool
+    ) -> tuple[Matrix, Floats, Ints, Ints]:
+        X, y, qid = inputs.split_columns(X, y, qid)
+        features = self._matrix(X, fitting)
+        grades, queries = inputs.labels(y, qid, len(features))
+        order = inputs.canonical_order(features, grades, queries)
+        return features.take(order, axis=0), grades[order], queries[order], order
+
+
+def _estimator(method: str) -> Any:
+    """Return the estimator class of a method, named and documented as its ranker is."""
+    kind = type(ranker(method))
+    made = make_dataclass(
+        kind.__name__,
+        [(each.name, each.type, field(default=each.default)) for each in fields(kind)],
+        bases=(Estimator,),
+        namespace={"method": method, "__doc__": kind.__doc__},
+        eq=False,
+        repr=False,
+        kw_only=True,
+    )
+    made.__module__ = __name__
+    return made
+
+
+RankBoost = _estimator("rankboost")
+AdaRank = _estimator("adarank")
+SSRankBoost = _estimator("ss_rankboost")
+SSAdaRank = _estimator("ss_adarank")
+SemiSupervised = _estimator("semi_supervised")
+load_ranker = Estimator.load
+
+
+def propagate_labels(X: Any, y: Any, qid: Any, **parameters: Any) -> Floats:
+    """Return y with grades propagated to some unlabelled rows, for any learner. The rest stay -1.
+
+    The parameters are `neighbours`, `confident` and `seed`, as for `SSAdaRank`.
+    """
+    estimator = SSAdaRank(**parameters)
+    *rows, order = estimator._sorted_rows(X, y, qid, fitting=True)
+    grades = np.empty(len(order))
+    grades[order] = estimator._ranker().propagate(*rows)
+    return np.nan_to_num(grades, nan=UNLABELLED)

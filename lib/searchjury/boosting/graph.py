@@ -1,0 +1,78 @@
+"""The graph that joins each document to those most like it, in any query."""
+
+import numpy as np
+from scipy import sparse
+
+from searchjury.arrays import Floats, Ints
+from searchjury.boosting.context import standings
+from searchjury.boosting.scaling import by_column, percentile_curves
+from searchjury.rankers.matrix import Matrix
+
+_TREES = 4
+_LEAF_ROWS = 128
+_LEAVES_AT_ONCE = 32
+
+
+def neighbour_graph(
+    features: Matrix, grades: Floats, queries: Ints, neighbours: int, seed: int
+) -> sparse.csr_array:
+    """Return the symmetric weights: 1 where each of two rows chose the other, ½ where one did."""
+    features = by_column(features)
+    points, _ = standings(percentile_curves(features), features, grades, queries)
+    found = nearest(np.ascontiguousarray(points), neighbours, seed)
+    rows, count = found.shape
+    chosen = sparse.csr_array(
+        (np.full(found.size, 0.5), found.ravel(), np.arange(rows + 1) * count), (rows, rows)
+    )
+    return chosen + chosen.T
+
+
+def nearest(points: Matrix, count: int, seed: int) -> Ints:
+    """Return, for each point, nearly the `count` nearest others, in O(n log n).
+
+    They are the nearest among the points that share a leaf with it in a few random trees.
+    """
+    count = min(count, len(points) - 1)
+    rng = np.random.default_rng(seed)
+    searches = [_search(points, _leaves(points, count, rng), count) for _ in range(_TREES)]
+    found, distances = (np.hstack(parts) for parts in zip(*searches, strict=True))
+    by_point = np.argsort(found, axis=1, kind="stable")
+    found, distances = (np.take_along_axis(part, by_point, 1) for part in (found, distances))
+    distances[:, 1:][found[:, 1:] == found[:, :-1]] = np.inf
+    return np.take_along_axis(found, np.argsort(distances, axis=1, kind="stable")[:, :count], 1)
+
+
+def _leaves(points: Matrix, count: int, rng: np.random.Generator) -> Ints:
+    """Halve the points again and again along random lines. Return a row of numbers per leaf."""
+    depth = max(int(np.log2(len(points) / max(_LEAF_ROWS // 2, 4 * count))), 0)
+    # The first points come twice, so that every half has the same size.
+    size = -(-len(points) // 2**depth) * 2**depth
+    nodes = np.resize(rng.permutation(len(points)), (1, size))
+    # Lines through two of the points follow the directions in which the points vary.
+    ends = points[rng.integers(len(points), size=(2, depth))]
+    for heights in (ends[0] - ends[1]) @ points.T:
+        halves = np.argpartition(heights[nodes], nodes.shape[1] // 2, axis=1)
+        nodes = np.take_along_axis(nodes, halves, 1).reshape(2 * len(nodes), -1)
+    return np.sort(nodes, axis=1)
+
+
+def _search(points: Matrix, leaves: Ints, count: int) -> tuple[Ints, Matrix]:
+    """Return each point's nearest others in its leaf, and their squared distances."""
+    found = np.empty((len(points), count), np.int64)
+    distances = np.empty(found.shape, np.float32)
+    for start in range(0, len(leaves), _LEAVES_AT_ONCE):
+        batch = leaves[start : start + _LEAVES_AT_ONCE]
+        members = points[batch]
+        norms = np.square(members).sum(axis=2)
+        squared = (-2 * members) @ members.mT
+        squared += norms[:, :, None]
+        squared += np.where(np.diff(batch, prepend=-1) == 0, np.inf, norms)[:, None]
+        squared[batch[:, :, None] == batch[:, None]] = np.inf
+        leaf, member = np.indices(batch.shape)
+        # For so few, repeated argmin is faster than argpartition.
+        for place in range(count):
+            best = squared.argmin(axis=2)
+            found[batch, place] = batch[leaf, best]
+            distances[batch, place] = squared[leaf, member, best]
+            squared[leaf, member, best] = np.inf
+    return found, distances

@@ -1,0 +1,91 @@
+"""What callers hand to an estimator, as the matrix, grades and query numbers that rankers take."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import ArrayLike
+
+from searchjury import frames
+from searchjury.arrays import Floats, Ints
+from searchjury.errors import InputError
+from searchjury.formats import Paths, read_table
+from searchjury.formats.letor import UNLABELLED, feature_matrix
+from searchjury.rankers.matrix import Matrix
+
+MAX_SPARK_ROWS = 1_000_000
+
+
+def read_letor(
+    paths: Paths, *, n_features: int | None = None, zero_based: bool = False
+) -> tuple[Matrix, Floats, np.ndarray]:
+    """Return X, y and qid of LETOR or SVMlight files, in the order of their lines.
+
+    Column 0 is feature 1, or feature 0 if `zero_based`. A feature that a line leaves out is 0,
+    NULL is NaN, and y is -1 where a line is unlabelled. `n_features` fixes the width, for sparse
+    files that may lack the last features.
+    """
+    rows = read_table("features", paths)
+    matrix = feature_matrix(rows["features"])
+    if not zero_based:
+        if matrix[:, :1].any():
+            raise InputError("these files have a feature 0; read them with zero_based=True")
+        matrix = matrix[:, 1:]
+    missing = 0 if n_features is None else n_features - matrix.shape[1]
+    if missing < 0:
+        raise InputError(f"these files have {matrix.shape[1]} features, not {n_features}")
+    grades = rows["grade"].fill_null(UNLABELLED).to_numpy().copy()
+    return np.pad(matrix, [(0, 0), (0, missing)]), grades, rows["query_id"].to_numpy()
+
+
+def local(X: Any) -> Any:
+    """Return a Spark, Arrow or dict frame as pandas, a sparse matrix as dense, and else X."""
+    if frames.is_spark(X):
+        X = X.limit(MAX_SPARK_ROWS + 1).toArrow()
+        if len(X) > MAX_SPARK_ROWS:
+            raise InputError(f"the frame has over {MAX_SPARK_ROWS:,} rows; sample its queries")
+    if isinstance(X, pa.Table | dict):
+        return frames.to_arrow(X).to_pandas()
+    return X.toarray() if hasattr(X, "toarray") else X
+
+
+def split_columns(X: Any, y: Any, qid: Any) -> tuple[Any, Any, Any]:
+    """Take y and qid out of a frame where they name its columns. `doc_id` is no feature."""
+    X, names = local(X), [given for given in (y, qid) if isinstance(given, str)]
+    for name in names:
+        if name not in getattr(X, "columns", ()):
+            raise InputError(f'X has no column "{name}"')
+    y, qid = (X[given] if isinstance(given, str) else given for given in (y, qid))
+    if frames.is_pandas(X):
+        X = X.drop(columns=[*names, "doc_id"], errors="ignore")
+    return X, y, qid
+
+
+def labels(y: ArrayLike, qid: ArrayLike, rows: int) -> tuple[Floats, Ints]:
+    """Return the grades, NaN for -1 and 0 for other negative ones, and the queries' numbers."""
+    try:
+        grades = np.asarray(y, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError("y must hold numbers") from error
+    for name, shape in (("y", grades.shape), ("qid", np.shape(qid))):
+        if shape != (rows,):
+            raise InputError(f"{name} needs one value for each of the {rows} rows, not {shape}")
+    if np.isinf(grades).any():
+        raise InputError("y holds an infinite grade")
+    queries = pd.factorize(pd.Series(qid), sort=True)[0]
+    if (queries < 0).any():
+        raise InputError("qid is missing for some rows")
+    return np.where(grades == UNLABELLED, np.nan, np.maximum(grades, 0)), queries
+
+
+def canonical_order(features: Matrix, grades: Floats, queries: Ints) -> Ints:
+    """Return the rows' numbers by query and then by a hash of their content.
+
+    Sums, samples and ties then come out the same in whatever order the rows were given.
+    """
+    factors = np.random.default_rng(0).integers(2**64, size=features.shape[1] + 1, dtype=np.uint64)
+    hashes = np.einsum("ij,j->i", features.view(np.uint32), factors[1:])
+    hashes += grades.astype(np.float32).view(np.uint32) * factors[0]
+    bits = int(queries.max()).bit_length() + 1
+    return np.argsort((queries.astype(np.uint64) << (64 - bits)) | (hashes >> bits))

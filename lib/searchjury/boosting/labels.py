@@ -1,0 +1,47 @@
+"""What the grades say: their levels, the rows that they compare, and how good an order is."""
+
+import numpy as np
+
+from searchjury.arrays import Bools, Floats, Ints, offsets_of
+from searchjury.boosting.scaling import binned
+from searchjury.measures import JudgedLists, parse
+from searchjury.rankers.base import Unlearnable
+
+
+def levels_of(grades: Floats) -> Ints:
+    """Return each grade's place among the grades, from 1, or 0 where there is none.
+
+    More distinct grades than there are bins, as feedback has, share levels.
+    """
+    return binned(grades)[0].astype(np.int64)
+
+
+def in_pairs(grades: Floats, queries: Ints) -> Bools:
+    """Mark the labelled rows whose query has another grade too, or raise `Unlearnable`."""
+    lowest, highest = np.full((2, queries.max(initial=0) + 1), np.nan)
+    np.fmin.at(lowest, queries, grades)
+    np.fmax.at(highest, queries, grades)
+    paired = (highest > lowest)[queries] & ~np.isnan(grades)
+    if not paired.any():
+        raise Unlearnable
+    return paired
+
+
+def require_two_grades(grades: Floats) -> None:
+    """Raise `Unlearnable` unless two labels differ, in one query or in two."""
+    if len(np.unique(grades[~np.isnan(grades)])) < 2:
+        raise Unlearnable("no two labelled results have different grades")
+
+
+class Judge:
+    """Measures orders of labelled rows, whose query numbers never fall."""
+
+    def __init__(self, measure: str, grades: Floats, queries: Ints) -> None:
+        self.measure, self._grades, self._queries = parse(measure), grades, queries
+        self._offsets = offsets_of(np.unique(queries, return_counts=True)[1])
+        self._pool = JudgedLists.perfect(grades, self._offsets)
+
+    def __call__(self, scores: Floats) -> Floats:
+        """Return each query's value with its rows ranked by these scores. Ties keep their order."""
+        order = np.argsort(self._queries - 1j * scores, kind="stable")
+        return self.measure(JudgedLists.of(self._grades[order], self._offsets, self._pool))

@@ -1,0 +1,70 @@
+"""Label propagation, which enlarges the training set of any learner."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from searchjury.arrays import Floats, Ints
+from searchjury.boosting.adarank import AdaRank
+from searchjury.boosting.base import Booster
+from searchjury.boosting.graph import neighbour_graph
+from searchjury.boosting.labels import levels_of, require_two_grades
+from searchjury.rankers.base import Model
+from searchjury.rankers.matrix import Matrix
+
+_STEPS = 20
+_ONWARD = 0.9
+
+
+@dataclass(frozen=True)
+class Propagation(Booster):
+    """Put first among a learner's bases, it has the learner fit given and propagated grades."""
+
+    reads_unlabelled = True
+
+    neighbours: int = 10
+    confident: float = 0.5
+    seed: int = 0
+
+    def fit_matrix(self, features: Matrix, grades: Floats, queries: Ints) -> Model:
+        grades = self.propagate(features, grades, queries)
+        return super().fit_matrix(features, grades, queries)  # type: ignore[safe-super]
+
+    def propagate(self, features: Matrix, grades: Floats, queries: Ints) -> Floats:
+        """Return the grades, with some of the missing ones filled in from the neighbour graph.
+
+        Each row gets the mean of the grades that a random walk from it meets. The means are mapped,
+        by rank, onto the distribution of the given grades, or a rare top grade would be averaged
+        away. Of each grade's rows, the share `confident` whose walks agree most with it is kept.
+        """
+        require_two_grades(grades)
+        labelled = ~np.isnan(grades)
+        if labelled.all():
+            return grades
+        graph = neighbour_graph(features, grades, queries, self.neighbours, self.seed)
+        onward = _ONWARD / graph.sum(axis=1)[:, None]
+        # Moments 0, 1 and 2 of the grades met give their mean and their distance from any grade.
+        met = sources = np.where(labelled[:, None], grades[:, None] ** np.arange(3), 0)
+        for _ in range(_STEPS):
+            met = sources + onward * (graph @ met)
+        reached = np.flatnonzero(~labelled & (met[:, 0] > 0))
+        mean, square = (met[reached, 1:] / met[reached, :1]).T
+        ordered = np.sort(mean)
+        ranks = np.searchsorted(ordered, mean) + np.searchsorted(ordered, mean, "right")
+        given = np.sort(grades[labelled])
+        guessed = given[ranks * len(given) // (2 * len(mean) or 1)]
+        doubt = square - 2 * guessed * mean + guessed**2
+        filled, levels = grades.copy(), levels_of(guessed)
+        for level in np.unique(levels):
+            kept = (levels == level) & (
+                doubt <= np.quantile(doubt[levels == level], self.confident)
+            )
+            filled[reached[kept]] = guessed[kept]
+        return filled
+
+
+@dataclass(frozen=True)
+class SSAdaRank(Propagation, AdaRank):
+    """AdaRank on the given grades and the confident ones of those propagated from them."""
+
+    twin = "adarank"

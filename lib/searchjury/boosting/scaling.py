@@ -1,0 +1,93 @@
+"""Features of any unit and spread, as bins and as percentiles."""
+
+from collections.abc import Sequence
+from typing import TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from searchjury.arrays import Floats
+from searchjury.rankers.matrix import Matrix
+
+BINS = 32
+_SAMPLE_ROWS = 1 << 16
+_BLOCK_ROWS = 1 << 10
+
+
+class Curve(TypedDict):
+    """A piecewise linear function of one feature. It is 0 where the feature is missing."""
+
+    feature: int
+    values: list[float]
+    scores: list[float]
+
+
+def by_column(features: Matrix) -> Matrix:
+    """Return the matrix with each column contiguous. Copying in blocks stays within the cache."""
+    columns = np.empty(features.shape, np.float32, order="F")
+    for start in range(0, len(features), _BLOCK_ROWS):
+        columns[start : start + _BLOCK_ROWS] = features[start : start + _BLOCK_ROWS]
+    return columns
+
+
+def knots(values: np.ndarray) -> tuple[np.ndarray, Floats]:
+    """Return fewer than `BINS` of the values, least to greatest, and their percentiles."""
+    known = values[~np.isnan(values)]
+    distinct, counts = np.unique(known[:: len(known) // _SAMPLE_ROWS + 1], return_counts=True)
+    percentiles = (np.cumsum(counts) - counts / 2) / counts.sum()
+    if len(distinct) < BINS:
+        return distinct, percentiles
+    # A value that most rows share must not use up the knots.
+    spread = np.cumsum(np.minimum(counts, counts.sum() / BINS))
+    chosen = np.unique(np.searchsorted(spread, np.linspace(spread[0], spread[-1], BINS - 1)))
+    return distinct[chosen], percentiles[chosen]
+
+
+def binned(values: np.ndarray) -> tuple[NDArray[np.uint8], np.ndarray]:
+    """Return how many thresholds each value reaches, and the thresholds.
+
+    Every number reaches the first threshold, so bin 0 holds the missing values alone.
+    """
+    thresholds = knots(values)[0]
+    thresholds[:1] = np.finfo(values.dtype).min
+    bins = np.zeros(len(values), np.uint8)
+    for threshold in thresholds:
+        bins += (values >= threshold).view(np.uint8)
+    return bins, thresholds
+
+
+def percentile_curves(features: Matrix) -> list[Curve]:
+    """Return the curve from each varying feature to its percentile.
+
+    A feature with missing values has a falling curve too, so that they can come last either way.
+    """
+    curves = []
+    for feature, column in enumerate(features.T):
+        values, rising = knots(column)
+        has_gaps = len(values) and np.isnan(column).any()
+        directions = [rising, 1 - rising] if has_gaps else [rising] if len(values) > 1 else []
+        curves += [
+            Curve(feature=feature, values=values.tolist(), scores=scores.tolist())
+            for scores in directions
+        ]
+    return curves
+
+
+def along(curve: Curve, features: Matrix) -> Floats:
+    """Return the curve's value for each row."""
+    column = features[:, curve["feature"]]
+    return np.where(np.isnan(column), 0, np.interp(column, curve["values"], curve["scores"]))
+
+
+def weighted(curves: Sequence[Curve], weights: Floats) -> list[Curve]:
+    """Return the curves times their weights, without those of weight 0."""
+    return [
+        {**curve, "scores": np.multiply(curve["scores"], weight).tolist()}
+        for curve, weight in zip(curves, weights, strict=True)
+        if weight
+    ]
+
+
+def total(curves: Sequence[Curve], features: Matrix) -> Floats:
+    """Return the sum of the curves for each row."""
+    return sum((along(curve, features) for curve in curves), np.zeros(len(features)))

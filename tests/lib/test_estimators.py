@@ -1,0 +1,182 @@
+"""The rankers' Python interface."""
+
+import json
+import pickle
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+import sklearn
+from numpy.testing import assert_array_equal
+from scipy import sparse
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV, GroupKFold
+
+import searchjury
+from searchjury import InputError, UsageError
+
+NAMES = ["RankBoost", "AdaRank", "SSRankBoost", "SSAdaRank", "SemiSupervised"]
+each_kind = pytest.mark.parametrize("kind", [getattr(searchjury, name) for name in NAMES])
+
+
+@pytest.fixture
+def rows():
+    """Feature 0 is a position, missing for the worst; 1 is noise, 2 constant and 3 absent."""
+    rng = np.random.default_rng(1)
+    position = rng.integers(1, 21, 400).astype(float)
+    grades = np.digitize(-position, [-8, -3])
+    position[position > 15] = np.nan
+    X = np.column_stack([position, rng.integers(0, 3, 400), np.ones(400), np.full(400, np.nan)])
+    return X, np.where(rng.random(400) < 0.5, grades, -1), rng.choice(list("abcdefghijkl"), 400)
+
+
+@each_kind
+def test_falling_missing_and_constant_features_give_a_sound_ranking(kind, rows):
+    fitted = kind().fit(*rows)
+    assert np.isfinite(fitted.predict(rows[0])).all()
+    assert fitted.score(*rows, measure="AP") > 0.95
+
+
+@each_kind
+def test_row_order_does_not_change_the_model(kind, rows):
+    order = np.random.default_rng(2).permutation(400)
+    assert kind().fit(*rows).model_ == kind().fit(*(part[order] for part in rows)).model_
+
+
+@each_kind
+def test_a_saved_or_pickled_ranker_scores_the_same(kind, rows, tmp_path):
+    fitted = sklearn.clone(kind()).fit(*rows)
+    fitted.save(tmp_path / "ranker.json")
+    assert json.loads((tmp_path / "ranker.json").read_text())["method"] == kind.method
+    for copy in (
+        searchjury.load_ranker(tmp_path / "ranker.json"),
+        pickle.loads(pickle.dumps(fitted)),
+    ):
+        assert (type(copy), copy.get_params()) == (kind, fitted.get_params())
+        assert_array_equal(copy.predict(rows[0]), fitted.predict(rows[0]))
+
+
+@each_kind
+@pytest.mark.parametrize("grades", [lambda y: y + 1, lambda y: y / 5], ids=["from 1", "below 1"])
+def test_other_scales_of_grades_are_learned_too(kind, grades, rows):
+    X, y, qid = rows
+    fitted = kind().fit(X, np.where(y < 0, np.nan, grades(y)), qid)
+    assert fitted.score(*rows, measure="AP") > 0.95
+
+
+@each_kind
+def test_nothing_to_learn_is_a_clear_error(kind, rows):
+    X, y, qid = rows
+    for grades in np.full(400, -1), np.minimum(y, 0):
+        with pytest.raises(InputError, match="different grades"):
+            kind().fit(X, grades, qid)
+    with pytest.raises(InputError, match="no feature tells"):
+        kind().fit(X[:, 2:], y, qid)
+
+
+def test_one_label_a_query_is_no_pair_but_teaches_semi_supervised(rows):
+    X, y, _ = rows
+    with pytest.raises(InputError, match="no query has two results"):
+        searchjury.RankBoost().fit(X, y, np.arange(400))
+    assert searchjury.SemiSupervised().fit(X, y, np.arange(400)).score(*rows, measure="AP") > 0.95
+
+
+@each_kind
+def test_two_rows_are_enough(kind):
+    worse, better = kind().fit([[0.0], [1.0]], [0, 1], [7, 7]).predict([[0.0], [1.0]])
+    assert worse < better
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "qid", "message"),
+    [
+        ([[0], [np.inf]], [0, 1], [1, 1], "infinity"),
+        ([["a"], ["b"]], [0, 1], [1, 1], "cannot use X"),
+        ([0, 1], [0, 1], [1, 1], "2D array"),
+        (np.empty((0, 2)), [], [], "0 sample"),
+        ([[0], [1]], [0], [1, 1], "y needs one value for each of the 2 rows"),
+        ([[0], [1]], ["good", "bad"], [1, 1], "y must hold numbers"),
+        ([[0], [1]], [0, np.inf], [1, 1], "infinite grade"),
+        ([[0], [1]], [0, 1], None, "qid needs one value"),
+        ([[0], [1]], [0, 1], ["a", None], "qid is missing"),
+        ({"a": [0, 1]}, "grade", [1, 1], 'no column "grade"'),
+    ],
+)
+def test_bad_input_is_named(X, y, qid, message):
+    with pytest.raises(InputError, match=message):
+        searchjury.SemiSupervised().fit(X, y, qid)
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters", "message"),
+    [
+        ("RankBoost", {"rounds": 0}, "rounds must be a whole number from 1"),
+        ("SSRankBoost", {"smoothing": np.nan}, "smoothing must be a number"),
+        ("SSAdaRank", {"neighbours": 2.5}, "neighbours must be a whole number"),
+        ("SemiSupervised", {"seed": None}, "seed must be a whole number"),
+        ("AdaRank", {"measure": "nDGC@10"}, "did you mean"),
+        ("AdaRank", {"measure": "NumRel"}, "rises from 0 to 1"),
+    ],
+)
+def test_a_bad_parameter_is_named(name, parameters, message, rows):
+    with pytest.raises(UsageError, match=message):
+        getattr(searchjury, name)(**parameters).fit(*rows)
+
+
+def test_predict_needs_a_model_and_its_features(rows):
+    with pytest.raises(NotFittedError):
+        searchjury.AdaRank().predict(rows[0])
+    with pytest.raises(InputError, match="expecting 4 features"):
+        searchjury.AdaRank().fit(*rows).predict(rows[0][:, :3])
+
+
+@pytest.mark.parametrize(
+    "text", ["", "[]", '{"format": 2}', '{"format": 1, "method": "os.system"}']
+)
+def test_another_file_does_not_load(text, tmp_path):
+    (tmp_path / "other.json").write_text(text)
+    with pytest.raises(InputError, match="not a ranker saved"):
+        searchjury.load_ranker(tmp_path / "other.json")
+
+
+@pytest.mark.parametrize("frame", [dict, pd.DataFrame, pa.table])
+def test_a_frame_is_read_by_its_column_names(frame, rows, tmp_path):
+    X, y, qid = rows
+    columns = {"grade": y, **dict(zip("abcd", X.T, strict=True)), "query_id": qid, "doc_id": qid}
+    searchjury.AdaRank().fit(frame(columns), "grade", "query_id").save(tmp_path / "ranker.json")
+    scores = searchjury.load_ranker(tmp_path / "ranker.json").predict(
+        frame(dict(reversed(columns.items())))
+    )
+    assert_array_equal(scores, searchjury.AdaRank().fit(*rows).predict(sparse.csr_array(X)))
+
+
+def test_a_grid_search_runs_and_its_choice_can_be_saved(rows, tmp_path):
+    X, y, qid = rows
+    with sklearn.config_context(enable_metadata_routing=True):
+        estimator = searchjury.RankBoost().set_fit_request(qid=True).set_score_request(qid=True)
+        search = GridSearchCV(estimator, {"rounds": np.array([1, 20])}, cv=GroupKFold(2))
+        search.fit(X, y, qid=qid, groups=qid).best_estimator_.save(tmp_path / "ranker.json")
+    assert searchjury.load_ranker(tmp_path / "ranker.json").rounds == 20
+
+
+def test_read_letor_takes_sparse_lines_comments_nulls_and_scattered_queries(tmp_path):
+    path = tmp_path / "train.txt"
+    path.write_text("# heading\n2 qid:b 2:5 # docid = x\n\n-1 qid:a 1:NULL\n0 qid:b 1:1 3:2 #\n")
+    X, y, qid = searchjury.read_letor(path)
+    assert_array_equal(X, [[0, 5, 0], [np.nan, 0, 0], [1, 0, 2]])
+    assert (y.tolist(), qid.tolist()) == ([2, -1, 0], ["b", "a", "b"])
+    assert searchjury.read_letor([path], n_features=5)[0].shape == (3, 5)
+    with pytest.raises(InputError, match="have 3 features, not 2"):
+        searchjury.read_letor(path, n_features=2)
+
+
+def test_read_letor_loses_no_feature_and_names_a_bad_line(tmp_path):
+    path = tmp_path / "train.txt"
+    path.write_text("1 qid:1 0:4 1:5\n")
+    assert_array_equal(searchjury.read_letor(path, zero_based=True)[0], [[4, 5]])
+    with pytest.raises(InputError, match="zero_based=True"):
+        searchjury.read_letor(path)
+    path.write_text("1 qid:1 1:5\n1 1:5\n")
+    with pytest.raises(InputError, match=r"train\.txt, line 2: .* has no qid:"):
+        searchjury.read_letor(path)
