@@ -7,6 +7,7 @@ from datetime import date, timedelta
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
+from searchjury_jobs.session import parallelism
 from searchjury_jobs.settings import Settings
 from searchjury_jobs.tables.base import Table
 from searchjury_jobs.warehouse import DataFile, Warehouse
@@ -27,6 +28,8 @@ class Job:
     reads: tuple[Table, ...]
     writes: tuple[Table, ...]
     run: Callable[["Night"], None]
+    after: Callable[[Warehouse, date, Settings], None] | None = None
+    """What it does once the night is published, from the committed tables."""
 
 
 @dataclass
@@ -61,11 +64,13 @@ class Night:
         files = self._files(table) if days is None else self.warehouse.files(table, days)
         return sum(file.rows for file in files)
 
+    def size(self, table: Table) -> int:
+        """Return how many bytes the table's files have tonight. This needs no Spark job."""
+        return sum(file.size for file in self._files(table))
+
     def read(self, table: Table) -> DataFrame:
         """Return the table's own columns for tonight; of a state table, all of it."""
-        if self._staged(table):
-            return self.warehouse.staged_frame(self.spark, table.schema, self._files(table))
-        return self.warehouse.frame(self.spark, table, self._days(table)).select(table.schema.names)
+        return self.warehouse.staged_frame(self.spark, table.schema, self._files(table))
 
     def read_small(self, table: Table, columns: Sequence[str] | None = None) -> pa.Table:
         """Return what `read` does as Arrow, without Spark. For tables of bounded size only."""
@@ -92,9 +97,7 @@ class Night:
 
     def keep(self, rows: DataFrame) -> DataFrame:
         """Compute a frame once, for several uses in this run. It outlives a lost worker."""
-        folder = self.warehouse.scratch(self.run_id).spark_uri
-        rows.write.parquet(folder)
-        return self.spark.read.schema(rows.schema).parquet(folder)
+        return self.warehouse.keep_counted(rows, self.run_id)[0]
 
     def cached(
         self,
@@ -109,16 +112,13 @@ class Night:
         """
         self._check(table, self.job.reads)
         names = list(keys)
-        known = self.warehouse.frame(self.spark, table, None).select(table.schema.names)
+        known = self.read(table)
         missing = rows.join(known, names, "left_anti").dropDuplicates(names)
         # Spark would merge these few, costly rows into one task.
-        missing = missing.repartition(int(self.spark.conf.get("spark.sql.shuffle.partitions") or 1))
+        missing = missing.repartition(parallelism(self.spark))
         files = self.warehouse.stage(table, compute(missing), self.run_id, self.date)
         self.warehouse.commit(table, files)
-        computed = self.warehouse.staged_frame(
-            self.spark, table.schema, self.warehouse.files(table)
-        )
-        return computed.join(rows.select(names), names, "left_semi")
+        return self.read(table).join(rows.select(names), names, "left_semi")
 
     def count(self, counts: Mapping[str, int]) -> None:
         """Add counts of the job's own to its row in `nights`."""

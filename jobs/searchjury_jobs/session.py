@@ -3,14 +3,17 @@
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from platformdirs import user_log_path
 from pyspark.sql import SparkSession
 
 from searchjury_jobs import jars
 from searchjury_jobs.settings import Settings
+from searchjury_jobs.settings.load import digest
+from searchjury_jobs.storage import Location
 
 _SMALL_BYTES = 8 << 20
 _PARTITION_BYTES = 128 << 20
@@ -37,7 +40,9 @@ appender.file.layout.pattern = %d %p %c{1}: %m%n%ex
 
 
 @contextmanager
-def spark_session(settings: Settings, data_bytes: int, log: Path) -> Iterator[SparkSession]:
+def spark_session(
+    settings: Settings, data_bytes: int, log: Path, places: Sequence[Location] = ()
+) -> Iterator[SparkSession]:
     """Yield a session for about this much data. One that was already running is left running."""
     with ExitStack() as stack:
         spark = SparkSession.getActiveSession()
@@ -48,6 +53,19 @@ def spark_session(settings: Settings, data_bytes: int, log: Path) -> Iterator[Sp
             stack.callback(spark.conf.set, key, spark.conf.get(key))
             spark.conf.set(key, value)
         yield spark
+
+
+def parallelism(spark: SparkSession) -> int:
+    """Return into how many tasks the session cuts its work."""
+    partitions = str(spark.conf.get("spark.sql.shuffle.partitions"))
+    return int(partitions) if partitions.isdigit() else 200
+
+
+def log_file(warehouse: Location) -> Path:
+    """Return an empty file for a run's log. Errors may quote rows, so it is kept apart."""
+    log = user_log_path("searchjury", ensure_exists=True) / f"spark-{digest(str(warehouse))}.log"
+    log.write_text("")
+    return log
 
 
 def _start(settings: Settings, data_bytes: int, log: Path, stack: ExitStack) -> SparkSession:
@@ -88,6 +106,7 @@ def _embedded(data_bytes: int, java_options: str) -> dict[str, str]:
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.ui.enabled": "false",
+        "spark.sql.sources.parallelPartitionDiscovery.threshold": "10000",
         "spark.driver.memory": f"{_driver_megabytes(cores)}m",
         "spark.sql.shuffle.partitions": str(cores * (1 + data_bytes // (cores * _PARTITION_BYTES))),
         "spark.driver.extraJavaOptions": f"{java_options} -XX:+UseParallelGC",

@@ -1,5 +1,6 @@
 """Folders on a disk or an object store: what Spark's DataFrames cannot do."""
 
+import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -68,6 +69,10 @@ class Location:
         """Tell whether anything is there."""
         return self.filesystem.get_file_info(self.path).type != fs.FileType.NotFound
 
+    def is_folder(self) -> bool:
+        """Tell whether a folder is there."""
+        return self.filesystem.get_file_info(self.path).type == fs.FileType.Directory
+
     def files(self) -> list[fs.FileInfo]:
         """List the files below this folder, by path. A missing folder has none."""
         below = fs.FileSelector(self.path, recursive=True, allow_not_found=True)
@@ -85,10 +90,12 @@ class Location:
             Path(self.path).parent.mkdir(parents=True, exist_ok=True)
         return self.filesystem.open_output_stream(self.path, compression=None)
 
-    def write_bytes(self, content: bytes) -> None:
+    def write_bytes(self, content: bytes, *, private: bool = False) -> None:
         """Replace the file in one step, so that no reader sees half of it."""
         draft = replace(self, path=f"{self.path}.draft") if self.is_local else self
         with draft.create() as file:
+            if private and self.is_local:
+                Path(draft.path).chmod(0o600)
             file.write(content)
         if self.is_local:
             self.filesystem.move(draft.path, self.path)
@@ -103,8 +110,6 @@ class Location:
 
 
 def _s3_options(settings: "StorageSettings | None") -> dict[str, str]:
-    import os
-
     given = {} if settings is None else settings.model_dump()
     options = {}
     for key, variable in {

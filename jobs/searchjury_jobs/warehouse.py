@@ -6,8 +6,9 @@ publishing a night is a few small commits.
 """
 
 import json
+import secrets
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import date
@@ -21,7 +22,8 @@ from deltalake import DeltaTable, QueryBuilder
 from deltalake.exceptions import TableNotFoundError
 from deltalake.transaction import AddAction, RemoveAction
 
-from searchjury.errors import UsageError
+from searchjury.errors import SearchjuryError, UsageError
+from searchjury_jobs.manifest import Manifest
 from searchjury_jobs.storage import Location
 from searchjury_jobs.tables.base import DATE, RUN_ID, Table
 from searchjury_jobs.tables.nights import NIGHTS
@@ -29,7 +31,10 @@ from searchjury_jobs.tables.nights import NIGHTS
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
-SCRATCH = "scratch"
+SCRATCH = "_scratch"
+_ROW_GROUP_BYTES = 32 << 20
+# The keys of up to this many rows are quicker to compare on the driver than through a Spark job.
+DRIVER_ROWS = 1_200_000
 
 
 @dataclass(frozen=True)
@@ -44,19 +49,26 @@ class DataFile:
     job: str | None = None
 
 
+def count_rows(files: Iterable[DataFile]) -> int:
+    """Return how many rows the files hold."""
+    return sum(file.rows for file in files)
+
+
 def write_file(folder: Location, rows: pa.Table) -> tuple[str, int]:
     """Write rows as a new Parquet file in the folder, and return its name and size."""
     name = f"part-{uuid.uuid4().hex}.parquet"
     with (folder / name).create() as file:
-        pq.write_table(rows, file, store_schema=False, write_statistics=False)
+        # Spark splits a file between its row groups.
+        group_rows = 1 + _ROW_GROUP_BYTES * len(rows) // max(rows.nbytes, 1)
+        pq.write_table(rows, file, group_rows, store_schema=False, write_statistics=False)
         return name, file.tell()
 
 
 class Warehouse:
     """A folder of Delta tables. Only the methods that take a Spark session or frame need a JVM."""
 
-    def __init__(self, root: Location) -> None:
-        self.root = root
+    def __init__(self, root: Location, check_lock: Callable[[], None] = lambda: None) -> None:
+        self.root, self.check_lock = root, check_lock
         self._opened: dict[str, DeltaTable] = {}
 
     @classmethod
@@ -65,7 +77,15 @@ class Warehouse:
         warehouse = cls(root)
         if warehouse.delta(NIGHTS) is None:
             raise UsageError(f"{root} is not a warehouse; `searchjury nightly` makes one")
+        Manifest.read(root)
         return warehouse
+
+    def secret(self) -> bytes:
+        """Return the key of this warehouse's hashes, making it if there is none."""
+        file = self.root / "_key"
+        if not file.exists():
+            file.write_bytes(secrets.token_hex(32).encode(), private=True)
+        return file.read_bytes()
 
     def delta(self, table: Table) -> DeltaTable | None:
         """Return delta-rs's handle of the table, or None if it was never created."""
@@ -101,6 +121,11 @@ class Warehouse:
         delta = self.delta(table)
         if delta is None or not delta.file_uris():
             return []
+        if delta.protocol().min_reader_version > 1:
+            raise SearchjuryError(
+                f"{self.root / table.name} was given a Delta feature above reader version 1, such "
+                "as deletion vectors; remove it with ALTER TABLE ... DROP FEATURE"
+            )
         wanted = None if days is None else set(days)
         return [
             DataFile(
@@ -136,6 +161,12 @@ class Warehouse:
         rows = delta.to_pyarrow_table(columns=schema.names, filters=filters, engine="datafusion")
         return rows.cast(schema)
 
+    def records(self, table: Table) -> list[dict[str, Any]]:
+        """Return all committed rows of a small table."""
+        if self.delta(table) is None:
+            return []
+        return self.query(f"SELECT * FROM {table.name}", table).read_all().to_pylist()
+
     def query(self, sql: str, *tables: Table) -> pa.RecordBatchReader:
         """Stream the answer to a SQL query over the tables. Put no user's text into the SQL."""
         builder = QueryBuilder()
@@ -151,14 +182,23 @@ class Warehouse:
     def frame(
         self, spark: "SparkSession", table: Table, days: Iterable[date] | None
     ) -> "DataFrame":
-        """Return committed rows as a Spark frame, with `date` and `run_id`."""
+        """Return committed rows as a Spark frame, with `date`.
+
+        Spark gets the files that the Delta log lists. Replaying the log itself would cost it
+        five seconds for the first table and one for each other.
+        """
         from pyspark.sql import functions as F
 
-        days = None if days is None else list(days)
-        if not self.files(table, days):
-            return empty_frame(spark, table.stored_schema)
-        rows = spark.read.format("delta").load((self.root / table.name).spark_uri)
-        return rows if days is None else rows.where(F.col("date").isin(days))
+        from searchjury.relational import union
+
+        by_day: dict[date, list[DataFile]] = {}
+        for file in self.files(table, days):
+            by_day.setdefault(file.day, []).append(file)
+        frames = [
+            self.staged_frame(spark, table.schema, files).withColumn(DATE.name, F.lit(day))
+            for day, files in sorted(by_day.items())
+        ]
+        return union(frames) if frames else empty_frame(spark, table.schema.append(DATE))
 
     def staged_frame(
         self, spark: "SparkSession", schema: pa.Schema, files: Sequence[DataFile]
@@ -182,9 +222,30 @@ class Warehouse:
 
     # Writing
 
-    def scratch(self, run_id: str) -> Location:
-        """Return a new folder for a run's intermediate files, which go when the run ends."""
-        return self.root / SCRATCH / run_id / uuid.uuid4().hex[:8]
+    def keep_counted(self, rows: "DataFrame", run_id: str) -> tuple["DataFrame", int]:
+        """Compute a frame into files that go when the run ends. Return it, and its row count."""
+        folder = f"{SCRATCH}/{run_id}/{uuid.uuid4().hex[:8]}"
+        rows.write.parquet((self.root / folder).spark_uri)
+        kept = rows.sparkSession.read.schema(rows.schema).parquet((self.root / folder).spark_uri)
+        count = count_rows(self._written(folder, date.min, None))
+        # Spark's planner drops the joins with a frame that it knows to be empty.
+        return (kept if count else kept.limit(0)), count
+
+    def discard(self, tables: Iterable[Table], run_id: str) -> None:
+        """Delete all scratch files, and what the run has staged but not committed."""
+        self.check_lock()
+        (self.root / SCRATCH).delete()
+        self._opened.clear()
+        for table in tables:
+            folder = self.root / table.name / run_id
+            if written := folder.files():
+                committed = {(self.root / file.path).path for file in self.files(table)}
+                unused = [info.path for info in written if info.path not in committed]
+                if len(unused) == len(written):
+                    folder.delete()
+                else:
+                    for path in unused:
+                        folder.filesystem.delete_file(path)
 
     def stage(
         self,
@@ -208,17 +269,25 @@ class Warehouse:
             name, size = write_file(self.root / folder, rows)
             return [DataFile(f"{folder}/{name}", size, len(rows), day, job)]
 
-        from pyspark.sql import functions as F
         from pyspark.sql.pandas.types import from_arrow_type
 
-        columns = [F.col(c.name).cast(from_arrow_type(c.type)) for c in table.columns]
-        columns.append(F.lit(run_id).alias(RUN_ID.name))
+        types = {c.name: from_arrow_type(c.type).simpleString() for c in table.columns}
+        casts = [f"CAST(`{name}` AS {kind}) `{name}`" for name, kind in types.items()]
+        columns = [*casts, f"'{run_id}' {RUN_ID.name}"]
         if day is None:
-            writer = rows.select(*columns, DATE.name).write.partitionBy(DATE.name)
+            writer = rows.selectExpr(*columns, DATE.name).write.partitionBy(DATE.name)
         else:
-            writer = rows.select(*columns).write
+            writer = rows.selectExpr(*columns).write
         writer.parquet((self.root / folder).spark_uri)
         return self._written(folder, day, job)
+
+    def register(self, spark: "SparkSession", schema: str, tables: Iterable[Table]) -> None:
+        """Make the tables known to Spark's catalog, in a schema whose name was checked."""
+        spark.sql(f"CREATE SCHEMA IF NOT EXISTS {schema}")
+        for table in tables:
+            place = (self.root / table.name).spark_uri.replace("\\", "\\\\").replace("'", "\\'")
+            name = f"{schema}.{table.name}"
+            spark.sql(f"CREATE TABLE IF NOT EXISTS {name} USING DELTA LOCATION '{place}'")
 
     def _written(self, folder: str, day: date | None, job: str | None) -> list[DataFile]:
         def describe(info: Any) -> DataFile:
@@ -236,6 +305,7 @@ class Warehouse:
         delta = self.create(table)
         if not add and not remove:
             return delta.version()
+        self.check_lock()
         now = int(time() * 1000)
 
         def partition(file: DataFile) -> dict[str, str | None]:
@@ -266,8 +336,7 @@ class Warehouse:
 
 def empty_frame(spark: "SparkSession", schema: pa.Schema) -> "DataFrame":
     """Return a frame that Spark's planner knows to be empty, and so removes from a plan."""
-    from pyspark.sql import functions as F
     from pyspark.sql.pandas.types import from_arrow_type
 
-    columns = [F.lit(None).cast(from_arrow_type(c.type)).alias(c.name) for c in schema]
-    return spark.range(1).select(*columns).limit(0)
+    columns = (f"CAST(NULL AS {from_arrow_type(c.type).simpleString()}) `{c.name}`" for c in schema)
+    return spark.sql(f"SELECT {', '.join(columns)} LIMIT 0")

@@ -32,4 +32,6 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
     nearest = get_close_matches(name.casefold(), by_folded, n=1)
     if nearest:
         return UsageError(f'unknown {kind} "{name}"; did you mean "{by_folded[nearest[0]]}"?')
-    return UsageError(f'unknown {kind} "{name}"; choose from {", ".join(by_folded.values())}')
+    choices = list(by_folded.values())
+    listed = ", ".join(choices if len(choices) <= 60 else [*choices[:10], "…"])
+    return UsageError(f'unknown {kind} "{name}"; choose from {listed}')

@@ -1,13 +1,16 @@
-"""The settings: typed, with defaults, read from a TOML file and from `--set`."""
+"""The settings: typed, with defaults in code."""
 
 from typing import Literal
+from zoneinfo import available_timezones
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
+from searchjury.errors import unknown
 from searchjury_jobs.settings.aggregate import AggregateSettings
 from searchjury_jobs.settings.base import Section
 from searchjury_jobs.settings.evaluate import EvaluateSettings
 from searchjury_jobs.settings.feedback import FeedbackSettings
+from searchjury_jobs.settings.input import GateSettings, InputSettings, RetentionSettings
 from searchjury_jobs.settings.keywords import KeywordsSettings
 from searchjury_jobs.settings.learn import LearnSettings
 from searchjury_jobs.settings.people import PeopleSettings
@@ -30,6 +33,8 @@ class Settings(Section):
     primary: Literal["auto", "judgments", "feedback", "consensus"] = "auto"
     """The reference behind the headline and the gates."""
 
+    input: InputSettings = InputSettings()
+    gates: GateSettings = GateSettings()
     feedback: FeedbackSettings = FeedbackSettings()
     signals: SignalsSettings = SignalsSettings()
     learn: LearnSettings = LearnSettings()
@@ -38,5 +43,13 @@ class Settings(Section):
     people: PeopleSettings = PeopleSettings()
     keywords: KeywordsSettings = KeywordsSettings()
     report: ReportSettings = ReportSettings()
+    retention: RetentionSettings = RetentionSettings()
     spark: SparkSettings = SparkSettings()
     storage: StorageSettings = StorageSettings()
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        if name != "UTC" and name not in available_timezones():
+            raise unknown("time zone", name, sorted(available_timezones()))
+        return name

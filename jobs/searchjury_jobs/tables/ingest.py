@@ -21,6 +21,9 @@ from searchjury_jobs.tables.base import (
 _SEARCH_ID = column("search_id", TEXT, "The search.")
 _USER_KEY = column("user_key", TEXT, "A keyed hash of the user's id.")
 _SESSION_KEY = column("session_key", TEXT, "A keyed hash of the session's id.")
+_UNTERMINATED = column(
+    "unterminated", FLAG, "Whether its line had no break yet. A later, whole form then wins."
+)
 
 SEARCHES = Table(
     "searches",
@@ -37,6 +40,8 @@ SEARCHES = Table(
         column("offset", INTEGER, "How many results stand before this page."),
         column("refined", FLAG, "Whether the user filtered or re-sorted the list."),
         column("results", TEXTS, "The documents shown, in order. Null where they were not logged."),
+        column("records", INTEGER, "How many input records the row was made of."),
+        _UNTERMINATED,
     ),
     kind="log",
 )
@@ -55,8 +60,33 @@ EVENTS = Table(
         column("copied_words", NUMBER, "How many words the user copied."),
         _USER_KEY,
         _SESSION_KEY,
+        _UNTERMINATED,
     ),
     kind="log",
+)
+
+DELIVERIES = Table(
+    "deliveries",
+    "One run changed the logs of one night. Results of earlier runs for that night are behind.",
+    (column("records", COUNT, "How many searches and events it brought or erased."),),
+    kind="log",
+)
+
+LEDGER = Table(
+    "ledger",
+    "One input file as it was last read. The ledger only saves work.",
+    (
+        column("source_file", TEXT, "The file, from the input folder."),
+        column("stamp", TEXT, "A hash of its size, its time and the settings for reading it."),
+        column("night", pa.date32(), "The night whose run read it."),
+        column("records", COUNT, "The records that this night has read in it."),
+        column("rejected", COUNT, "How many of those were rejected."),
+        column("set_aside", FLAG, "Whether it was left out as unreadable."),
+        column("ended_bytes", COUNT, "Where its last whole line ends, to go on from there."),
+        column("ended_lines", COUNT, "The number of that line."),
+        column("seal", TEXT, "A hash of the bytes before that place. Null where it cannot go on."),
+    ),
+    kind="state",
 )
 
 RUNS = Table(
@@ -136,7 +166,7 @@ REJECTS = Table(
     "One input record that was not stored. The record itself is never kept.",
     (
         column("source_file", TEXT, "The file, from the input folder."),
-        column("line", COUNT, "The line, from 1; in Parquet, the row."),
+        column("line", COUNT, "The line, from 1; in Parquet, the row. Null for a whole file."),
         column("field", TEXT, "The field at fault. Null where it is the whole record."),
         column("reason", TEXT, "What is wrong."),
     ),

@@ -1,0 +1,68 @@
+"""`searchjury nightly`."""
+
+from datetime import date, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import click
+
+from searchjury.errors import GateClosed
+from searchjury_jobs.cli.options import DAYS, settings_options
+from searchjury_jobs.settings import Settings
+from searchjury_jobs.storage import Location
+
+
+@click.command()
+@click.option("--input", "input_", required=True, metavar="DIR", help="The input folder.")
+@click.option("--warehouse", required=True, metavar="DIR", help="Where the Delta tables are.")
+@click.option("--date", "days", type=DAYS, help="A night or a range; by default yesterday.")
+@click.option("--only", metavar="JOB,JOB", help="Run and publish only these jobs.")
+@click.option("--master", metavar="URL", help="A Spark master, or sc://host:port.")
+@click.option(
+    "--fail-on",
+    type=click.Choice(["regression"]),
+    help="Exit with 3, after publishing, if an engine got worse beyond the noise.",
+)
+@settings_options
+def command(
+    input_: str,
+    warehouse: str,
+    days: list[date] | None,
+    only: str | None,
+    master: str | None,
+    fail_on: str | None,
+    settings: Settings,
+) -> None:
+    """Read the input, run every job and publish the night's tables."""
+    from searchjury_jobs.nightly import run_nightly
+    from searchjury_jobs.tables.ingest import SEARCHES
+    from searchjury_jobs.warehouse import Warehouse
+
+    if master:
+        spark = settings.spark.model_copy(update={"master": master})
+        settings = settings.model_copy(update={"spark": spark})
+    days = days or [datetime.now(ZoneInfo(settings.timezone)).date() - timedelta(1)]
+    jobs = None if only is None else [name.strip().lower() for name in only.split(",")]
+    root = Location.of(warehouse, settings.storage)
+    nights = run_nightly(Location.of(input_, settings.storage), root, days, settings, jobs)
+
+    published = Warehouse(root)
+    logged = sorted({file.day for file in published.files(SEARCHES)})
+    if logged and not set(logged) & set(days):
+        click.echo(
+            f"No search is dated {days[0]}{f' to {days[-1]}' if days[1:] else ''}. The logs run "
+            f"from {logged[0]} to {logged[-1]}; choose nights with --date.",
+            err=True,
+        )
+    click.echo(f"Published {', '.join(map(str, nights))} in {root}", err=True)
+    from importlib.util import find_spec
+
+    if find_spec("searchjury_jobs.leaderboard"):
+        from searchjury_jobs.leaderboard import leaderboard
+
+        if board := leaderboard(published, days[-1]):
+            click.echo(board)
+    if fail_on:
+        from searchjury_jobs.report.gate import regressions
+
+        if found := [line for day in days for line in regressions(published, day)]:
+            raise GateClosed("the night is published, with a regression.\n" + "\n".join(found))

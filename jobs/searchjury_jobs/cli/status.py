@@ -1,0 +1,43 @@
+"""`searchjury status`."""
+
+from datetime import date
+
+import click
+
+from searchjury_jobs.cli.options import DAYS, warehouse_options
+from searchjury_jobs.journal import NIGHTLY, Journal
+from searchjury_jobs.warehouse import Warehouse
+
+
+@click.command()
+@click.option("--date", "days", type=DAYS, help="Show these nights only, with each of their jobs.")
+@warehouse_options
+def command(warehouse: Warehouse, days: list[date] | None) -> None:
+    """Show which nights are complete, and what is stale or went wrong."""
+    journal = Journal(warehouse)
+    for day in days or sorted(journal.rows):
+        state = "complete" if journal.complete(day) else "incomplete"
+        click.echo(f"{day}  {state:<10}  {'; '.join(_remarks(journal, day))}".rstrip())
+        latest = {row.job: row for row in journal.rows.get(day, []) if row.job != NIGHTLY}
+        for row in latest.values() if days else ():
+            counts = ", ".join(f"{name} {count:,}" for name, count in row.counts.items() if count)
+            told = row.message or counts
+            click.echo(
+                f"  {row.job:<9} {row.status:<11} {row.seconds or 0:6.1f} s  {told}".rstrip()
+            )
+
+
+def _remarks(journal: Journal, day: date) -> list[str]:
+    last, complete = journal.last(day, NIGHTLY), journal.complete(day)
+    if last is None:
+        return ["never run"]
+    remarks = []
+    if last.status in ("started", "publishing"):
+        remarks.append("the last run is still going, or was killed; if so, run the night again")
+    elif last.status != "complete":
+        remarks.append(f"the last run stopped: {' '.join((last.message or '').split())}")
+    if complete and complete.pending:
+        remarks.append(f"stale: {', '.join(complete.pending)}")
+    if journal.is_behind(day):
+        remarks.append(f"its logs have changed since; --date {day} takes that in")
+    return remarks

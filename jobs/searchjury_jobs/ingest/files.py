@@ -1,0 +1,67 @@
+"""The files of an input folder."""
+
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from searchjury.errors import UsageError
+from searchjury.formats.fields import NATIVE
+from searchjury.formats.reader import Reader, is_input
+from searchjury.formats.records import ReadOptions
+from searchjury.formats.source import Source
+from searchjury_jobs.settings import Settings
+from searchjury_jobs.storage import Location
+
+FOLDERS = tuple(NATIVE)
+
+
+@dataclass(frozen=True)
+class InputFile:
+    """One data file."""
+
+    name: str
+    """Its path from the input folder."""
+    size: int
+    modified: int
+
+    @property
+    def folder(self) -> str:
+        """The sub-folder that says what it holds."""
+        return self.name.partition("/")[0].lower() if "/" in self.name else ""
+
+    def text_bytes(self, size: int) -> int:
+        """Return about how much text this many of its bytes stand for."""
+        return size * (5 if self.name.endswith((".gz", ".zst", ".bz2", ".parquet")) else 1)
+
+    def is_among(self, patterns: list[str]) -> bool:
+        """Tell whether a pattern, or a plain name, matches its path or its base name."""
+        names = (self.name, self.name.rpartition("/")[2])
+        return any(name == p or fnmatchcase(name, p) for name in names for p in patterns)
+
+    def reader(self, root: Location, options: ReadOptions) -> Reader:
+        """Return a reader of the whole file."""
+        source = Source((root / self.name).path, self.name, root.filesystem, options.encoding)
+        return Reader(self.folder, source, options)
+
+
+def list_input(root: Location) -> tuple[list[InputFile], list[InputFile]]:
+    """Return the data files in the known sub-folders, and the files elsewhere."""
+    if not root.is_folder():
+        raise UsageError(f"the input folder {root} does not exist")
+    found = [
+        InputFile(info.path.removeprefix(f"{root.path}/"), info.size, info.mtime_ns or 0)
+        for info in root.files()
+    ]
+    found = [file for file in found if is_input(file.name)]
+    known = [file for file in found if file.folder in FOLDERS]
+    return known, [file for file in found if file.folder not in FOLDERS]
+
+
+def no_data(root: Location) -> str:
+    """Return the message for an input folder with nothing to read."""
+    return f"{root} has no data in any of the sub-folders {', '.join(FOLDERS)}"
+
+
+def read_options(settings: Settings) -> ReadOptions:
+    """Return the settings that readers take."""
+    given = settings.input.model_dump(exclude={"late_days", "set_aside"})
+    return ReadOptions(timezone=settings.timezone, **given)

@@ -1,0 +1,262 @@
+"""One run's ingest: parse what is new, pass the gates, store it."""
+
+import pickle
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date
+from itertools import pairwise
+
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from searchjury.errors import GateClosed
+from searchjury.formats.fields import LOGS
+from searchjury.formats.reader import engine_names
+from searchjury.formats.records import REJECTS as PARSED_REJECTS
+from searchjury_jobs.ingest.files import FOLDERS, InputFile, read_options
+from searchjury_jobs.ingest.ledger import PIECE_BYTES, Entry, Ledger
+from searchjury_jobs.ingest.logs import LogStore
+from searchjury_jobs.ingest.parse import Parsed, Parser, Piece
+from searchjury_jobs.ingest.state import StateStore
+from searchjury_jobs.ingest.tally import Tally, problems
+from searchjury_jobs.manifest import Manifest
+from searchjury_jobs.night import Job, Night
+from searchjury_jobs.privacy import Privacy
+from searchjury_jobs.session import parallelism
+from searchjury_jobs.tables import all_tables
+from searchjury_jobs.tables.base import RUN_ID
+from searchjury_jobs.tables.ingest import REJECTS
+from searchjury_jobs.warehouse import DataFile, Warehouse
+
+OUTCOMES = ("stored", "duplicate", "not_a_search", "expired", "rejected")
+# Queries come first, since judgments may name a query by its text.
+_STATE = ("queries", *(folder for folder in FOLDERS if folder not in (*LOGS, "queries")))
+_TABLES = {folder: all_tables()[folder] for folder in FOLDERS}
+
+
+@dataclass
+class Reading:
+    """One file in this run."""
+
+    tally: Tally
+    entry: Entry
+    """Its next entry in the ledger. It starts where reading starts."""
+    splits: bool
+    first_line: int
+    parsed: list[tuple[Parsed, int]] = field(default_factory=list)
+    """Each piece, with the number of lines before it."""
+    set_aside: str | None = None
+
+    @property
+    def files(self) -> list[DataFile]:
+        """The staged files of its rows."""
+        return [] if self.set_aside else [f for parsed, _ in self.parsed for f in parsed.files]
+
+
+class Ingest:
+    """Reads the input once for all nights of a run. The first of them gets the logs' rejects."""
+
+    def __init__(
+        self, ledger: Ledger, files: list[InputFile], warehouse: Warehouse, run_id: str, first: date
+    ) -> None:
+        self.ledger, self.files, self.warehouse = ledger, files, warehouse
+        self.settings, self.run_id, self.first = ledger.settings, run_id, first
+        self.changed_state = self._changed_state()
+        self.readings = [
+            self._reading(file)
+            for file in files
+            if file.folder in self.changed_state
+            or (file.folder in LOGS and not ledger.is_current(file))
+        ]
+        self.counts: Counter[str] = Counter()
+        self.job = Job("ingest", tuple(_TABLES.values()), (REJECTS,), self._run)
+
+    def _run(self, night: Night) -> None:
+        if night.date == self.first:
+            self._parse(night.spark)
+        self._put_rejects(night)
+        if night.date == self.first:
+            self._pass_gates()
+            self._store(night.spark)
+        folders = FOLDERS if night.date == self.first else _STATE
+        counts = {k: n for k, n in self.counts.items() if k.partition(".")[0] in folders}
+        for outcome in ("records", *OUTCOMES):
+            counts[outcome] = sum(counts.get(f"{folder}.{outcome}", 0) for folder in folders)
+        night.count(counts)
+
+    def finish(self) -> None:
+        """Write the ledger, once the first night is published."""
+        self.ledger.entries |= {r.entry.source_file: r.entry for r in self.readings}
+        self.ledger.write(self.warehouse, self.files, self.run_id, self.first)
+
+    # Planning
+
+    def _changed_state(self) -> list[str]:
+        """Return the state folders to read again. Their rejects are reported every night."""
+        changed = []
+        for folder in _STATE:
+            files = [file for file in self.files if file.folder == folder]
+            known = [
+                entry
+                for name, entry in self.ledger.entries.items()
+                if InputFile(name, 0, 0).folder == folder
+            ]
+            same = len(known) == len(files) and all(map(self.ledger.is_current, files))
+            clean = not any(entry.rejected or entry.set_aside for entry in known)
+            # A run that stopped before writing the ledger may have replaced the table.
+            stored = self.warehouse.files(_TABLES[folder])[:1]
+            written = self.warehouse.staged_rows(pa.schema([RUN_ID]), stored)["run_id"][:1]
+            settled = all(run_id <= self.ledger.run_id for run_id in written.to_pylist())
+            follows = folder == "judgments" and "queries" in changed
+            if follows or not (same and clean and settled and bool(stored) == bool(files)):
+                changed.append(folder)
+        return changed
+
+    def _reading(self, file: InputFile) -> Reading:
+        entry = Entry(file.name, self.ledger.stamp(file), self.first)
+        if before := self.ledger.resumed(file):
+            entry.ended_bytes, entry.ended_lines = before.ended_bytes, before.ended_lines
+            if before.night == self.first:
+                entry.records, entry.rejected = before.records, before.rejected
+        return Reading(Tally(file), entry, self.ledger.can_split(file), entry.ended_lines + 1)
+
+    # Parsing
+
+    def _parse(self, spark: SparkSession) -> None:
+        pieces: list[Piece] = []
+        for reading in self.readings:
+            file, start = reading.tally.file, reading.entry.ended_bytes
+            cuts = [*range(start, file.size, PIECE_BYTES), file.size]
+            for a, b in pairwise(cuts) if reading.splits else [(0, None)]:
+                pieces.append(Piece(file, len(pieces), a, b))
+        manifest = Manifest.read(self.warehouse.root)
+        parser = Parser(
+            self.ledger.input,
+            self.warehouse.root,
+            self.run_id,
+            self.first,
+            read_options(self.settings),
+            Privacy(self.warehouse.secret().decode(), manifest.tombstones),
+            date.fromisoformat(manifest.horizon) if manifest.horizon else None,
+        )
+        results = _parse_on_executors(spark, parser, pieces)
+        # Which runs share a tag is known only now, so those are read again under their names.
+        names = engine_names({r.piece.file.name: r.tags for r in results.values()})
+        renamed = [piece for piece in pieces if piece.file.name in {file for file, _ in names}]
+        results |= _parse_on_executors(spark, replace(parser, engine_names=names), renamed)
+
+        by_name = {reading.entry.source_file: reading for reading in self.readings}
+        for piece in pieces:
+            reading, parsed = by_name[piece.file.name], results[piece.order]
+            reading.parsed.append((parsed, reading.entry.ended_lines))
+            reading.tally.absorb(parsed.tally, reading.entry.ended_lines)
+            reading.entry.ended_lines += parsed.ended_lines
+            reading.entry.ended_bytes += parsed.ended_bytes
+        for reading in self.readings:
+            entry, tally = reading.entry, reading.tally
+            reading.set_aside = tally.set_aside_for(self.settings)
+            entry.set_aside = reading.set_aside is not None
+            if not (entry.set_aside or tally.error):
+                entry.records += tally.counts["records"]
+                entry.rejected += tally.counts["rejected"]
+                entry.seal = (
+                    self.ledger.seal(tally.file, entry.ended_bytes) if reading.splits else None
+                )
+
+    def _put_rejects(self, night: Night) -> None:
+        readings = [
+            r for r in self.readings if night.date == self.first or r.tally.file.folder in _STATE
+        ]
+        aside = [
+            {"source_file": r.entry.source_file, "reason": f"set aside: {r.set_aside}"}
+            for r in readings
+            if r.set_aside
+        ]
+        night.put(REJECTS, pa.Table.from_pylist(aside, REJECTS.schema))
+        pieces = [(p, before) for r in readings if not r.set_aside for p, before in r.parsed]
+        if pieces := [(parsed, before) for parsed, before in pieces if parsed.reject_files]:
+            night.put(REJECTS, _located_rejects(night, pieces))
+        if night.rows(REJECTS, [night.date]):
+            # What an earlier run of this night rejected in logs stays, unless it was read again.
+            again = [(r.entry.source_file, r.first_line) for r in readings]
+            reread = night.spark.createDataFrame(again, "source_file string, first_line long")
+            earlier = night.history(REJECTS, [night.date]).join(reread, "source_file", "left")
+            in_logs = F.lower(F.substring_index("source_file", "/", 1)).isin(*LOGS)
+            unread = F.col("first_line").isNull() | (F.col("line") < F.col("first_line"))
+            night.put(REJECTS, earlier.where(in_logs & unread))
+
+    # Storing
+
+    def _pass_gates(self) -> None:
+        tallies = [reading.tally for reading in self.readings]
+        # A rerun judges the night's logs together, as its first run did.
+        fresh = {r.entry.source_file: r.first_line == 1 for r in self.readings}
+        for file in self.files:
+            entry = self.ledger.entries.get(file.name)
+            if (
+                file.folder in LOGS
+                and entry
+                and entry.night == self.first
+                and not fresh.get(file.name)
+            ):
+                tallies.append(Tally(file, Counter(records=entry.records, rejected=entry.rejected)))
+        found = problems(tallies, self.settings)
+        for folder in self.changed_state:
+            filled = any(r.files for r in self.readings if r.tally.file.folder == folder)
+            allowed = folder in self.settings.gates.allow_missing
+            if not (found or filled or allowed) and self.warehouse.files(_TABLES[folder]):
+                found.append(
+                    f"{folder}/ was filled and is now missing or empty. Restore it, or confirm "
+                    f"with --set 'gates.allow_missing=[\"{folder}\"]'"
+                )
+        if found:
+            raise GateClosed("nothing was published.\n" + "\n".join(found))
+
+    def _store(self, spark: SparkSession) -> None:
+        files: dict[str, list[DataFile]] = {folder: [] for folder in FOLDERS}
+        for reading in self.readings:
+            folder = reading.tally.file.folder
+            files[folder] += reading.files
+            counts = {"set_aside_files": 1} if reading.set_aside else reading.tally.counts
+            self.counts.update({f"{folder}.{name}": n for name, n in counts.items()})
+        logs = LogStore(spark, self.warehouse, self.run_id, self.settings.input.late_days)
+        self.counts.update(logs.insert({_TABLES[folder]: files[folder] for folder in LOGS}))
+        state = StateStore(spark, self.warehouse, self.run_id, self.first)
+        for folder in self.changed_state:
+            merged = state.replace(_TABLES[folder], files[folder])
+            self.counts[f"{folder}.duplicate"] += 0 if folder == "runs" else merged
+        for folder in FOLDERS:
+            rest = "duplicate" if folder in LOGS else "stored"
+            known = sum(self.counts[f"{folder}.{outcome}"] for outcome in OUTCOMES)
+            self.counts[f"{folder}.{rest}"] += self.counts[f"{folder}.records"] - known
+        self.counts = +self.counts
+
+
+def _parse_on_executors(
+    spark: SparkSession, parser: Parser, pieces: Sequence[Piece]
+) -> dict[int, Parsed]:
+    if not pieces:
+        return {}
+    work = sum(piece.work for piece in pieces)
+    count = min(len(pieces), max(parallelism(spark), work // PIECE_BYTES))
+    largest_first = sorted(pieces, key=lambda piece: -piece.work)
+
+    def parse(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for task in (number for batch in batches for number in batch["id"].to_pylist()):
+            results = [pickle.dumps(parser.parse(piece)) for piece in largest_first[task::count]]
+            yield pa.record_batch({"parsed": pa.array(results, pa.binary())})
+
+    rows = spark.range(count, numPartitions=count).mapInArrow(parse, "parsed binary").collect()
+    return {parsed.piece.order: parsed for parsed in (pickle.loads(row[0]) for row in rows)}
+
+
+def _located_rejects(night: Night, pieces: list[tuple[Parsed, int]]) -> DataFrame:
+    """Return the pieces' rejects, with their files' names and lines."""
+    places = [(parsed.piece.order, parsed.piece.file.name, before) for parsed, before in pieces]
+    located = night.spark.createDataFrame(places, "piece long, source_file string, before long")
+    files = [file for parsed, _ in pieces for file in parsed.reject_files]
+    schema = PARSED_REJECTS.append(pa.field("piece", pa.int64()))
+    rejects = night.warehouse.staged_frame(night.spark, schema, files).join(located, "piece")
+    return rejects.withColumn("line", F.col("line") + F.col("before"))

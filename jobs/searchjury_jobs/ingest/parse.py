@@ -1,0 +1,135 @@
+"""What an executor does with a piece of an input file: parse it, and write Parquet itself.
+
+The rows never pass through the JVM. Only a summary goes back, so a retried task counts once.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import date
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from searchjury.errors import InputError
+from searchjury.formats.fields import LOGS
+from searchjury.formats.reader import TREC, rename_engines
+from searchjury.formats.records import ReadOptions
+from searchjury_jobs.ingest.files import InputFile
+from searchjury_jobs.ingest.tally import Tally
+from searchjury_jobs.privacy import Privacy
+from searchjury_jobs.storage import Location
+from searchjury_jobs.warehouse import SCRATCH, DataFile, write_file
+
+_HELD_BYTES = 96 << 20
+
+
+@dataclass(frozen=True)
+class Piece:
+    """The lines of a file that start within a range of its bytes."""
+
+    file: InputFile
+    order: int
+    """Its place among all pieces. Of two rows with one key, the later wins."""
+    start: int = 0
+    end: int | None = None
+
+    @property
+    def work(self) -> int:
+        """About how many bytes of text it holds."""
+        return self.file.text_bytes((self.end or self.file.size) - self.start)
+
+
+@dataclass
+class Parsed:
+    """What came of a piece."""
+
+    piece: Piece
+    tally: Tally
+    files: list[DataFile] = field(default_factory=list)
+    reject_files: list[DataFile] = field(default_factory=list)
+    tags: set[str] = field(default_factory=set)
+    """The tags, if it is a TREC run."""
+    ended_lines: int = 0
+    ended_bytes: int = 0
+
+
+@dataclass(frozen=True)
+class Parser:
+    """All that a task needs."""
+
+    input: Location
+    warehouse: Location
+    run_id: str
+    night: date
+    options: ReadOptions
+    privacy: Privacy
+    horizon: date | None
+    engine_names: Mapping[tuple[str, str], str] = field(default_factory=dict)
+
+    def parse(self, piece: Piece) -> Parsed:
+        """Read a piece into staged files of its table."""
+        parsed = Parsed(piece, Tally(piece.file))
+        reader = piece.file.reader(self.input, self.options)
+        reader.source.start, reader.source.end = piece.start, piece.end
+        rows: list[pa.Table] = []
+        rejects: list[pa.Table] = []
+        try:
+            for batch in reader.batches():
+                parsed.tally.add(batch)
+                if reader.format == TREC and reader.kind == "runs":
+                    parsed.tags.update(pc.unique(batch.rows["engine"]).to_pylist())
+                rows.append(self._prepare(batch.rows, parsed))
+                rejects.append(batch.rejects)
+                if sum(table.nbytes for table in rows + rejects) > _HELD_BYTES:
+                    self._write(rows, rejects, parsed)
+                    rows, rejects = [], []
+        except InputError as error:
+            parsed.tally.error = str(error)
+        else:
+            self._write(rows, rejects, parsed)
+        parsed.ended_lines, parsed.ended_bytes = (
+            reader.source.ended_lines,
+            reader.source.ended_bytes,
+        )
+        return parsed
+
+    def _prepare(self, rows: pa.Table, parsed: Parsed) -> pa.Table:
+        kind, before = parsed.piece.file.folder, _records(rows)
+        rows = self.privacy.protect(kind, rows)
+        if kind in LOGS:
+            local = rows["timestamp"].cast(pa.timestamp("us", self.options.timezone))
+            rows = rows.drop_columns("line").append_column("day", local.cast(pa.date32()))
+            if self.horizon:
+                rows = rows.filter(pc.field("day") >= self.horizon)
+        elif kind == "runs":
+            parsed.tally.counts["duplicate"] += pc.sum(rows["repeats"], min_count=0).as_py()
+            rows = rename_engines(rows, parsed.piece.file.name, self.engine_names)
+        else:
+            order = pc.add(rows["line"], parsed.piece.order << 36)
+            rows = rows.drop_columns("line").append_column("line", order)
+        parsed.tally.counts["expired"] += before - _records(rows)
+        return rows.append_column("run_id", pa.repeat(self.run_id, len(rows)))
+
+    def _write(self, rows: list[pa.Table], rejects: list[pa.Table], parsed: Parsed) -> None:
+        if not rows:
+            return
+        kind, table = parsed.piece.file.folder, pa.concat_tables(rows)
+        days = pc.unique(table["day"]).to_pylist() if kind in LOGS else [self.night]
+        for day in days:
+            of_day = table.filter(pc.field("day") == day) if len(days) > 1 else table
+            parsed.files += self._stage(kind, of_day, day)
+        bad = pa.concat_tables(rejects)
+        bad = bad.append_column("piece", pa.repeat(parsed.piece.order, len(bad)))
+        parsed.reject_files += self._stage(SCRATCH, bad, self.night)
+
+    def _stage(self, folder: str, rows: pa.Table, day: date) -> list[DataFile]:
+        if not len(rows):
+            return []
+        name, size = write_file(self.warehouse / folder / self.run_id, rows)
+        return [DataFile(f"{folder}/{self.run_id}/{name}", size, len(rows), day)]
+
+
+def _records(rows: pa.Table) -> int:
+    if "records" in rows.column_names:
+        return pc.sum(rows["records"], min_count=0).as_py()
+    return len(rows)

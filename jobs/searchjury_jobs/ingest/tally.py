@@ -1,0 +1,93 @@
+"""What became of a file's records, and the gates that judge it."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from searchjury.formats.records import Batch
+from searchjury_jobs.ingest.files import InputFile
+from searchjury_jobs.settings import Settings
+
+_DEFAULT_SHARE = 0.05
+_FEW_REJECTS = 10
+_MAIN_REASONS = 3
+
+
+@dataclass
+class Tally:
+    """The counts of a file, or of a piece of one."""
+
+    file: InputFile
+    counts: Counter[str] = field(default_factory=Counter)
+    reasons: Counter[str] = field(default_factory=Counter)
+    first_lines: dict[str, int] = field(default_factory=dict)
+    """The first line that was rejected for each reason."""
+    error: str | None = None
+    """Why the file cannot be read at all."""
+
+    def add(self, batch: Batch) -> None:
+        """Count a batch."""
+        rejects = batch.rejects
+        self.counts.update(records=batch.records, not_a_search=batch.skipped, rejected=len(rejects))
+        if len(rejects):
+            groups = rejects.group_by(["field", "reason"], use_threads=False)
+            for group in groups.aggregate([("line", "min"), ("line", "count")]).to_pylist():
+                reason = f"{group['field'] or 'the record'} {group['reason']}"
+                self.reasons[reason] += group["line_count"]
+                self.first_lines.setdefault(reason, group["line_min"])
+
+    def absorb(self, piece: "Tally", lines_before: int) -> None:
+        """Count the file's next piece."""
+        self.counts.update(piece.counts)
+        self.reasons.update(piece.reasons)
+        for reason, line in piece.first_lines.items():
+            self.first_lines.setdefault(reason, line + lines_before)
+        self.error = self.error or piece.error
+
+    def set_aside_for(self, settings: Settings) -> str | None:
+        """Return why the file is left out, if it would close the gate and may be set aside."""
+        if not self.file.is_among(settings.input.set_aside):
+            return None
+        if self.error:
+            return self.error.removeprefix(f"{self.file.name}: ")
+        return "has too many bad records" if _too_many(self.counts, settings) else None
+
+
+def problems(tallies: Iterable[Tally], settings: Settings) -> list[str]:
+    """Return what closes the gate: unreadable files, and folders with too many rejects."""
+    tallies = [tally for tally in tallies if not tally.set_aside_for(settings)]
+    found = [
+        f"{tally.error}. Repair the file, or set it aside with "
+        f"--set 'input.set_aside=[\"{tally.file.name}\"]'"
+        for tally in tallies
+        if tally.error
+    ]
+    for folder in dict.fromkeys(tally.file.folder for tally in tallies):
+        of_folder = [t for t in tallies if t.file.folder == folder and not t.error]
+        counts = sum((tally.counts for tally in of_folder), Counter[str]())
+        if _too_many(counts, settings):
+            found.append(
+                f"{folder}/: {counts['rejected']:,} of {counts['records']:,} records were "
+                "rejected, more than gates.max_reject_share allows. The main reasons:\n  "
+                + "\n  ".join(main_reasons(of_folder))
+            )
+    return found
+
+
+def main_reasons(tallies: list[Tally]) -> list[str]:
+    """Return the commonest reasons for rejects, each with its count and its first place."""
+    lines = []
+    reasons = sum((tally.reasons for tally in tallies), Counter[str]())
+    for reason, count in reasons.most_common(_MAIN_REASONS):
+        first = next(tally for tally in tallies if reason in tally.reasons)
+        place = f"{first.file.name}, line {first.first_lines[reason]}"
+        lines.append(f"{count:,} × {reason} (first in {place})")
+    return lines
+
+
+def _too_many(counts: Counter[str], settings: Settings) -> bool:
+    rejected, records = counts["rejected"], counts["records"]
+    share = settings.gates.max_reject_share
+    if share is None:
+        share = _DEFAULT_SHARE if rejected >= _FEW_REJECTS else 0.5
+    return rejected > share * records

@@ -1,0 +1,122 @@
+"""The `nights` table: what each run did, and so which nights count."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from datetime import UTC, date, datetime
+
+import pyarrow as pa
+
+from searchjury_jobs.tables.ingest import DELIVERIES
+from searchjury_jobs.tables.nights import NIGHTS
+from searchjury_jobs.warehouse import DataFile, Warehouse, write_file
+
+JOB_NAMES = (
+    *("ingest", "feedback", "signals", "learn", "aggregate"),
+    *("evaluate", "people", "keywords", "report"),
+)
+NIGHTLY = "nightly"
+
+
+def new_run_id() -> str:
+    """Return an id that sorts after those of earlier runs."""
+    return f"{datetime.now(UTC):%Y%m%dT%H%M%S%fZ}"
+
+
+@dataclass(frozen=True)
+class Row:
+    """A row of `nights`."""
+
+    run_id: str
+    job: str
+    status: str
+    message: str | None = None
+    seconds: float | None = None
+    finished_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+    counts: dict[str, int] = field(default_factory=dict)
+    versions: dict[str, int] = field(default_factory=dict)
+    pending: list[str] = field(default_factory=list)
+    settings_hash: str | None = None
+    state_hash: str | None = None
+
+
+class Journal:
+    """Each night's rows, oldest first, and the last run that changed its logs."""
+
+    def __init__(self, warehouse: Warehouse) -> None:
+        self.warehouse = warehouse
+        self.rows: dict[date, list[Row]] = {}
+        stored = warehouse.records(NIGHTS)
+        for row in sorted(stored, key=lambda row: (row["run_id"], row["finished_at"])):
+            maps = {name: dict(row[name]) for name in ("counts", "versions")}
+            self.rows.setdefault(row.pop("date"), []).append(Row(**row | maps))
+        self.delivered: dict[date, str] = {}
+        self.read_deliveries()
+
+    def read_deliveries(self) -> None:
+        """Take note of logs that have come since."""
+        rows = sorted(self.warehouse.records(DELIVERIES), key=lambda row: row["run_id"])
+        self.delivered = {row["date"]: row["run_id"] for row in rows}
+
+    def last(self, day: date, job: str, *statuses: str) -> Row | None:
+        """Return the night's latest row of a job, with one of these statuses if any are given."""
+        rows = [
+            r
+            for r in self.rows.get(day, [])
+            if r.job == job and r.status in (statuses or [r.status])
+        ]
+        return rows[-1] if rows else None
+
+    def complete(self, day: date) -> Row | None:
+        """Return the row that makes the night count, if it has one."""
+        return self.last(day, NIGHTLY, "complete")
+
+    def published(self, day: date, job: str) -> Row | None:
+        """Return the row of the job whose results a complete night holds."""
+        return self.last(day, job, "complete", "skipped") if self.complete(day) else None
+
+    def is_behind(self, day: date) -> bool:
+        """Tell whether the night's logs have changed since its feedback was counted."""
+        counted = self.published(day, "feedback")
+        return counted is not None and self.delivered.get(day, "") > counted.run_id
+
+    def start(self, days: Iterable[date], run_id: str) -> None:
+        """Record that a run has set out for these nights."""
+        self._write(
+            {day: [*self.rows.get(day, []), Row(run_id, NIGHTLY, "started")] for day in days}
+        )
+
+    def withdraw(self, day: date, run_id: str, jobs: Sequence[str]) -> list[str]:
+        """Make the night incomplete. Return other jobs that a killed run left half published."""
+        torn = self.last(day, NIGHTLY, "publishing")
+        others = [job for job in (torn.pending if torn else []) if job not in jobs]
+        earlier = [
+            replace(row, status="replaced")
+            if row.job == NIGHTLY and row.status in ("complete", "publishing")
+            else row
+            for row in self._without_mark(day, run_id)
+        ]
+        self._write({day: [*earlier, Row(run_id, NIGHTLY, "publishing", pending=[*jobs, *others])]})
+        return others
+
+    def end(self, day: date, run_id: str, rows: Sequence[Row]) -> None:
+        """Put a run's final rows in place of its `started` or `publishing` row."""
+        self._write({day: [*self._without_mark(day, run_id), *rows]})
+
+    def add(self, day: date, rows: Sequence[Row]) -> None:
+        """Add rows to a night's."""
+        self._write({day: [*self.rows.get(day, []), *rows]})
+
+    def _without_mark(self, day: date, run_id: str) -> list[Row]:
+        marks = ("started", "publishing")
+        rows = self.rows.get(day, [])
+        return [row for row in rows if row.run_id != run_id or row.status not in marks]
+
+    def _write(self, rows: dict[date, list[Row]]) -> None:
+        files = []
+        schema = NIGHTS.schema.append(NIGHTS.stored_schema.field("run_id"))
+        for day, of_day in rows.items():
+            table = pa.Table.from_pylist([asdict(row) for row in of_day], schema)
+            name, size = write_file(self.warehouse.root / NIGHTS.name / "rows", table)
+            files.append(DataFile(f"{NIGHTS.name}/rows/{name}", size, len(table), day))
+        self.warehouse.commit(NIGHTS, files, self.warehouse.files(NIGHTS, rows))
+        self.rows |= rows

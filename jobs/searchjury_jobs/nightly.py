@@ -1,0 +1,173 @@
+"""The nightly run: take the lock, ingest once, then compute and publish each night in order."""
+
+import sys
+from collections.abc import Sequence
+from datetime import date, timedelta
+from importlib import import_module
+from importlib.util import find_spec
+
+from pyspark.sql import SparkSession
+from tqdm import tqdm
+
+from searchjury.errors import GateClosed, UsageError, unknown
+from searchjury.formats.fields import LOGS
+from searchjury_jobs.ingest.files import InputFile, list_input, no_data
+from searchjury_jobs.ingest.job import OUTCOMES, Ingest
+from searchjury_jobs.ingest.ledger import Ledger
+from searchjury_jobs.journal import JOB_NAMES, Journal, Row, new_run_id
+from searchjury_jobs.lock import locked
+from searchjury_jobs.manifest import Manifest
+from searchjury_jobs.night import Job
+from searchjury_jobs.runner import Runner
+from searchjury_jobs.session import log_file, spark_session
+from searchjury_jobs.settings import Settings
+from searchjury_jobs.settings.load import digest
+from searchjury_jobs.storage import Location
+from searchjury_jobs.tables import all_tables
+from searchjury_jobs.tables.ingest import EVENTS, SEARCHES
+from searchjury_jobs.warehouse import Warehouse
+
+PROVISIONAL_DAYS = 3
+
+
+def run_nightly(
+    input: Location,
+    root: Location,
+    days: Sequence[date],
+    settings: Settings,
+    only: Sequence[str] | None = None,
+) -> list[date]:
+    """Publish these nights, and the recent ones that late records touch. Return all of them."""
+    for name in set(only or ()) - set(JOB_NAMES):
+        raise unknown("job", name, JOB_NAMES)
+    files, _ = list_input(input)
+    if not any(file.size for file in files):
+        raise GateClosed(f"nothing was published: {no_data(input)}")
+    jobs = [
+        import_module(f"searchjury_jobs.{name}").JOB
+        for name in JOB_NAMES[1:]
+        if (only is None or name in only) and find_spec(f"searchjury_jobs.{name}")
+    ]
+    with locked(root, settings.storage.lease_seconds) as check_lock:
+        warehouse, run_id = Warehouse(root, check_lock), new_run_id()
+        _check_manifest(warehouse, days[0], settings)
+        journal = Journal(warehouse)
+        journal.start(days, run_id)
+        ledger = Ledger.read(warehouse, input, settings)
+        ingests = only is None or "ingest" in only
+        ingest = Ingest(ledger, files, warehouse, run_id, days[0]) if ingests else None
+        state = [file for file in files if file.folder not in LOGS]
+        size, log = _data_bytes(warehouse, files, ingest, days, settings), log_file(root)
+        try:
+            with (
+                spark_session(settings, size, log, (input, root)) as spark,
+                _Progress(total=len(days) * (len(jobs) + ingests)) as progress,
+            ):
+                state_hash = digest([(f.name, f.size, f.modified) for f in state])
+                runner = Runner(
+                    spark, warehouse, journal, settings, run_id, state_hash, log, progress.job_done
+                )
+                nights = _run_nights(runner, ingest, days, jobs, reopen=only is None)
+                _create_tables(spark, warehouse, settings)
+                return nights
+        finally:
+            warehouse.discard(all_tables().values(), run_id)
+
+
+def _run_nights(
+    runner: Runner, ingest: Ingest | None, days: Sequence[date], jobs: list[Job], *, reopen: bool
+) -> list[date]:
+    journal, ingest_jobs = runner.journal, [ingest.job] if ingest else []
+    ingested = runner.compute(days[0], ingest_jobs)
+    journal.read_deliveries()
+    nights = sorted({*days, *(_reopened(journal, days) if reopen else ())})
+    for day in nights:
+        if day == days[0]:
+            runner.publish(ingested + runner.compute(day, jobs, ingested.night))
+            if ingest:
+                ingest.finish()
+        else:
+            runner.publish(runner.compute(day, ingest_jobs + jobs if day in days else jobs))
+    return nights
+
+
+def _reopened(journal: Journal, days: Sequence[date]) -> list[date]:
+    """Return the provisional nights that have late records, or learn from a night that has."""
+    newest = max([days[-1], *filter(journal.complete, journal.rows)])
+    # Each night of a backfill reopens what it would have reopened on its own.
+    oldest = (days[0] if newest == days[-1] else newest) - timedelta(PROVISIONAL_DAYS)
+    provisional = sorted(day for day in journal.rows if day >= oldest)
+    torn = [day for day in provisional if journal.last(day, "nightly", "publishing")]
+    late = sorted([*filter(journal.is_behind, provisional), *torn])
+    after = [day for day in provisional if late and day >= late[0]]
+    return [day for day in after if day in torn or journal.complete(day)]
+
+
+def _check_manifest(warehouse: Warehouse, first: date, settings: Settings) -> None:
+    """Refuse settings that would read logs otherwise than the stored ones, and expired nights."""
+    manifest, given = Manifest.read(warehouse.root), settings.input
+    current = {
+        "timezone": settings.timezone,
+        **{f"input.fields.{log}": given.fields.get(log, {}) for log in LOGS},
+        **{f"input.{name}": getattr(given, name) for name in ("actions", "filter", "engine")},
+    }
+    changed = [key for key, value in manifest.log_settings.items() if current[key] != value]
+    if changed and any(map(warehouse.files, (SEARCHES, EVENTS))):
+        was = ", ".join(f"{key} = {manifest.log_settings[key]!r}" for key in changed)
+        raise UsageError(
+            f"the logs in {warehouse.root} were read with {was}. Keep that setting, or rebuild: "
+            "run `searchjury nightly --date FIRST..LAST` on all your logs with a new --warehouse"
+        )
+    window_start = first - timedelta(settings.window_nights - 1)
+    if manifest.horizon and window_start < date.fromisoformat(manifest.horizon):
+        raise GateClosed(
+            f"the night of {first} learns from logs since {window_start}, but those before "
+            f"{manifest.horizon} have expired; choose a later night or a smaller window_nights"
+        )
+    if manifest.log_settings != current:
+        manifest.log_settings = current
+        manifest.write(warehouse.root)
+
+
+def _data_bytes(
+    warehouse: Warehouse,
+    files: Sequence[InputFile],
+    ingest: Ingest | None,
+    days: Sequence[date],
+    settings: Settings,
+) -> int:
+    """Return about how many bytes of text a night of this run works on."""
+    window = [days[-1] - timedelta(back) for back in range(settings.window_nights)]
+    stored = sum(f.size for log in (SEARCHES, EVENTS) for f in warehouse.files(log, window))
+    new_logs = (
+        [r.tally.file for r in ingest.readings if r.tally.file.folder in LOGS] if ingest else []
+    )
+    state = [file for file in files if file.folder not in LOGS]
+    return 3 * stored + sum(file.text_bytes(file.size) for file in new_logs + state)
+
+
+def _create_tables(spark: SparkSession, warehouse: Warehouse, settings: Settings) -> None:
+    """Make every table exist, so that no dashboard finds one missing, and register them."""
+    for table in all_tables().values():
+        warehouse.create(table)
+    if settings.spark.catalog_schema:
+        warehouse.register(spark, settings.spark.catalog_schema, all_tables().values())
+
+
+class _Progress(tqdm):
+    """A line on standard error for each job, above a bar where that is a terminal."""
+
+    def __init__(self, total: int) -> None:
+        super().__init__(total=total, unit="job", disable=None, leave=False)
+
+    def job_done(self, day: date, row: Row) -> None:
+        if row.message:
+            told = f"skipped: {row.message}"
+        elif row.job == "ingest":
+            counts = {name: row.counts[name] for name in ("records", *OUTCOMES)}
+            told = ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in counts.items() if n)
+        else:
+            told = ", ".join(f"{name} {count:,}" for name, count in row.counts.items() if count)
+        self.write(f"{day} {row.job:<9} {row.seconds:5.1f} s  {told or 'nothing new'}", sys.stderr)
+        self.total = max(self.total, self.n + 1)
+        self.update()

@@ -1,0 +1,67 @@
+"""Keyed hashes of ids, and the tombstones that keep the forgotten out."""
+
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from searchjury.arrays import Column, flatten, whole
+from searchjury.formats.records import marks
+from searchjury.formats.sql import compute
+
+KEY_DIGITS = 20
+# A forgotten document keeps its place in each list under this mark and its hash.
+FORGOTTEN = "forgotten:"
+DOCUMENT_COLUMNS = ("doc_id", "doc_a", "doc_b", "doc_ids", "results", "links")
+
+
+@dataclass(frozen=True)
+class Privacy:
+    """A warehouse's key and tombstones."""
+
+    secret: str = field(repr=False)
+    tombstones: dict[str, list[str]] = field(default_factory=dict)
+
+    def keys(self, ids: Column) -> pa.Array:
+        """Return SHA-256 of the key and each id. Cutting it short rules out length extension."""
+        encoded = whole(ids).dictionary_encode()
+        if not len(encoded.dictionary):
+            return pa.nulls(len(ids), pa.string())
+        digest = f"left(sha256($key || id), {KEY_DIGITS})"
+        keys = compute(digest, parameters={"key": self.secret}, id=encoded.dictionary)
+        return keys.take(encoded.indices)
+
+    def protect(self, kind: str, rows: pa.Table) -> pa.Table:
+        """Return input rows with keys for user and session ids, and without the forgotten."""
+        for who in ("user", "session"):
+            if f"{who}_id" in rows.column_names:
+                keys = self.keys(rows[f"{who}_id"])
+                rows = rows.drop_columns(f"{who}_id").append_column(f"{who}_key", keys)
+                rows = self._without(rows, who, keys)
+        if not self.tombstones.get("document"):
+            return rows
+        if kind == "documents":
+            rows = self._without(rows, "document", self.keys(rows["doc_id"]))
+        return self.mask_documents(rows)
+
+    def mask_documents(self, rows: pa.Table) -> pa.Table:
+        """Return the rows with the mark in place of each forgotten document's id."""
+        for name in set(DOCUMENT_COLUMNS) & set(rows.column_names):
+            column = whole(rows[name])
+            if pa.types.is_list(column.type):
+                ids, offsets = flatten(column)
+                masked = pa.ListArray.from_arrays(offsets, self._mask(ids), mask=column.is_null())
+            else:
+                masked = self._mask(column)
+            rows = rows.set_column(rows.column_names.index(name), name, masked)
+        return rows
+
+    def _mask(self, ids: pa.Array) -> pa.Array:
+        keys = self.keys(ids)
+        forgotten = pc.is_in(keys, pa.array(self.tombstones["document"]))
+        return pc.if_else(forgotten, pc.binary_join_element_wise(FORGOTTEN, keys, ""), ids)
+
+    def _without(self, rows: pa.Table, who: str, keys: pa.Array) -> pa.Table:
+        if not self.tombstones.get(who):
+            return rows
+        return rows.filter(~marks(pc.is_in(keys, pa.array(self.tombstones[who]))))

@@ -1,0 +1,77 @@
+"""Settings of how input is read, when it is refused, and how long it is kept."""
+
+import codecs
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from searchjury.errors import unknown
+from searchjury_jobs.settings.base import Section
+
+
+def _as_texts(value: Any) -> list[str]:
+    values = value if isinstance(value, list | tuple) else [value]
+    return [str(v).lower() if isinstance(v, bool) else str(v) for v in values]
+
+
+Texts = Annotated[list[str], BeforeValidator(_as_texts)]
+
+
+class InputSettings(Section):
+    """The [input] section."""
+
+    fields: dict[str, dict[str, str]] = Field(default_factory=dict)
+    """Per folder, the column or dotted path that holds a field: `searches.engine = "ab.arm"`."""
+    actions: dict[str, str] = Field(default_factory=dict)
+    """A team's action names, each with ours: `result_opened = "click"`."""
+    filter: dict[str, Texts] = Field(default_factory=dict)
+    """Keep only log records whose field or dotted path has one of these values."""
+    engine: str | None = None
+    """The engine of searches that name none."""
+    encoding: str = "utf-8"
+    """The encoding of text files that have no byte-order mark."""
+    time_format: str | None = None
+    """A strptime format for times that are ambiguous otherwise, such as `%d/%m/%Y %H:%M`."""
+    late_days: int = Field(7, ge=1, le=90)
+    """An event joins a search of up to this many days before it, or of the day after."""
+    set_aside: Texts = Field(default_factory=list)
+    """Files, or patterns, that are left out while they would close the gate."""
+
+    @field_validator("fields")
+    @classmethod
+    def _known_fields(cls, fields: dict[str, dict[str, str]]) -> dict[str, dict[str, str]]:
+        from searchjury.formats.fields import NATIVE
+
+        for folder, mapping in fields.items():
+            if folder not in NATIVE:
+                raise unknown("folder", folder, NATIVE)
+            for name in mapping.keys() - NATIVE[folder].paths.keys():
+                raise unknown(f"field of {folder}", name, NATIVE[folder].paths)
+        return fields
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str) -> str:
+        try:
+            return codecs.lookup(name).name
+        except LookupError as error:
+            raise ValueError(str(error)) from error
+
+
+class GateSettings(Section):
+    """The [gates] section."""
+
+    max_reject_share: float | None = Field(None, ge=0, le=1)
+    """The share of a folder's records that may be rejected. Unset, it is 5%, and fewer than ten
+    rejects pass unless they are most of the folder."""
+    allow_missing: Texts = Field(default_factory=list)
+    """State folders that may be missing or empty although they were filled before."""
+
+
+class RetentionSettings(Section):
+    """The [retention] section, which `searchjury maintain` applies. Unset, nothing expires."""
+
+    log_days: int | None = Field(None, ge=1)
+    """Keep searches, events and per-user sums for this many days, up to the newest night."""
+    result_days: int | None = Field(None, ge=1)
+    """Keep each night's results and report for this many days, up to the newest night."""

@@ -1,0 +1,82 @@
+"""Settings from a TOML file and from `key=value` words."""
+
+import hashlib
+import json
+import tomllib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+from pydantic.fields import FieldInfo
+
+from searchjury.errors import UsageError, unknown
+from searchjury_jobs.settings import Settings
+
+
+def load(config: Path | None = None, assignments: Sequence[str] = ()) -> Settings:
+    """Return the file's settings with the assignments on top. Messages never repeat a value."""
+    try:
+        values = tomllib.loads(config.read_text("utf-8-sig")) if config else {}
+    except (tomllib.TOMLDecodeError, UnicodeError) as error:
+        raise UsageError(f"{config}: is not TOML: {error}") from error
+    for assignment in assignments:
+        _assign(values, assignment)
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        problems = "\n".join(dict.fromkeys(map(_explain, error.errors())))
+        raise UsageError(
+            f"{config}: {problems}" if config and not assignments else problems
+        ) from None
+
+
+def all_fields(
+    model: type[BaseModel] = Settings, prefix: str = ""
+) -> Iterator[tuple[str, FieldInfo]]:
+    """Yield each setting's dotted name and its declaration."""
+    for name, field in model.model_fields.items():
+        if isinstance(field.default, BaseModel):
+            yield from all_fields(type(field.default), f"{prefix}{name}.")
+        else:
+            yield prefix + name, field
+
+
+def digest(*values: Any) -> str:
+    """Return a short hash of settings, or of anything that JSON can hold."""
+    plain = [v.model_dump(mode="json") if isinstance(v, BaseModel) else v for v in values]
+    return hashlib.sha256(json.dumps(plain, sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+
+def _assign(values: dict[str, Any], assignment: str) -> None:
+    key, equals, spelled = (part.strip() for part in assignment.partition("="))
+    if not equals:
+        raise UsageError("--set takes key=value, as in --set timezone=Europe/Berlin")
+    # The keys of these two tables have dots of their own.
+    *sections, name = key.split(".", 2 if key.startswith(("spark.conf.", "input.filter.")) else -1)
+    for section in sections:
+        if not isinstance(values.get(section), dict):
+            values[section] = {}
+        values = values[section]
+    try:
+        value = tomllib.loads(f"value = {spelled}")["value"]
+    except tomllib.TOMLDecodeError:
+        value = spelled
+    # A bare word stays text, and its field's type converts it.
+    values[name] = value if isinstance(value, list | dict | str) else spelled
+
+
+def _explain(error: Any) -> str:
+    key = ".".join(map(str, error["loc"]))
+    if error["type"] == "extra_forbidden":
+        value = error["input"]
+        while isinstance(value, dict) and value:
+            name, value = next(iter(value.items()))
+            key += f".{name}"
+        names = [name for name, _ in all_fields()]
+        moved = [name for name in names if name.rpartition(".")[2] == key.rpartition(".")[2]]
+        if moved:
+            return f'unknown setting "{key}"; did you mean "{moved[0]}"?'
+        return str(unknown("setting", key, names))
+    hint = '; write a list as ["a", "b"]' if error["type"] in ("list_type", "tuple_type") else ""
+    return f"{key}: {error['msg'].removeprefix('Value error, ')}{hint}".removeprefix(": ")

@@ -1,0 +1,138 @@
+"""CSV and its relatives, as programs and spreadsheets write them."""
+
+import csv
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from searchjury.arrays import flatten, owners
+from searchjury.formats.fields import LOGS, Form, form_of
+from searchjury.formats.records import MAX_LINE_BYTES, ReadOptions, Records, marks
+from searchjury.formats.source import Source
+from searchjury.formats.spreadsheet import ROUNDED_ID, unguard
+
+_DELIMITERS = ",;\t| "
+_TITLE_LINES = 30
+_LONGEST_HEADER = 16 << 10
+
+
+@dataclass(frozen=True)
+class Header:
+    """The line that names a table's columns."""
+
+    line: int
+    delimiter: str
+    names: list[str]
+    form: Form
+
+    @property
+    def found(self) -> dict[str, list[str]]:
+        """The columns that hold each field."""
+        return self.form.find(self.names)
+
+
+def find_header(source: Source, kind: str, options: ReadOptions) -> Header | None:
+    """Return the first line that names the required columns, else the one that names most."""
+    best = None
+    lines = islice(io.StringIO(source.head_text, newline=None), _TITLE_LINES)
+    for number, line in enumerate(lines, start=1):
+        if len(line) > _LONGEST_HEADER or line.lstrip().startswith("{"):
+            continue
+        try:
+            delimiter = csv.Sniffer().sniff(line, _DELIMITERS).delimiter
+        except csv.Error:
+            delimiter = ","
+        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+        names = [name.strip() for name in cells]
+        header = Header(number, delimiter, names, form_of(kind, names, options))
+        if not header.form.missing(header.found):
+            return header
+        if len(header.found) > max(1, len(best.found) if best else 0):
+            best = header
+    return best
+
+
+def read_delimited(source: Source, kind: str, header: Header) -> Iterator[tuple[Form, Records]]:
+    """Yield records whose columns hold each field as text."""
+    for field, names in header.found.items():
+        if header.names.count(names[0]) > 1:
+            raise source.error(f"two columns are named {names[0]}; keep one for {field}")
+    for records in _rows(source, header):
+        cells, offsets = flatten(records["cells"])
+        widths = np.diff(offsets)
+        filled = marks(pc.not_equal(pc.utf8_trim_whitespace(cells), ""))
+        row_of = owners(offsets)
+        records.ignore(np.bincount(row_of[filled], minlength=len(records)) == 0)
+        beyond = filled & (np.arange(len(cells)) - offsets[row_of] >= len(header.names))
+        records.reject(
+            np.bincount(row_of[beyond], minlength=len(records)) > 0,
+            None,
+            "has more cells than the header; put quotes around text that holds the separator",
+        )
+        if kind in LOGS and records.unterminated and widths[-1] < len(header.names):
+            records.ignore(records.lines == records.lines[-1])
+        records.columns = {}
+        repeats_header = records.alive.copy()
+        for field, names in header.found.items():
+            place = header.names.index(names[0])
+            values = cells.take(pa.array(offsets[:-1] + place, mask=widths <= place))
+            repeats_header &= marks(pc.equal(values, names[0]))
+            if field in ("query_id", "doc_id"):
+                reason = "was rounded by a spreadsheet; format the column as text"
+                records.reject(pc.match_substring_regex(values, ROUNDED_ID), field, reason)
+            records.columns[field] = unguard(values)
+        records.ignore(repeats_header)
+        records.decimal_comma = header.delimiter == ";"
+        yield header.form, records
+
+
+def _rows(source: Source, header: Header) -> Iterator[Records]:
+    """Yield a record for each line, with the `cells` of the row that starts there."""
+    held: Records | None = None
+    blocks = source.lines()
+    while (block := next(blocks, None)) is not None or held is not None:
+        records = Records.joined([part for part in (held, block) if part is not None])
+        held = None
+        records.ignore(records.lines <= header.line)
+        text = pc.if_else(records.alive, records["text"], "")
+        if header.delimiter != " " and not pc.any(pc.match_substring(text, '"')).as_py():
+            cells = pc.split_pattern(pc.utf8_rtrim(text, "\r\n"), header.delimiter)
+        else:
+            rows, open_quotes = _quoted_rows(text.to_pylist(), header, more=block is not None)
+            if len(rows) < len(records):
+                records, held = records.cut(len(rows))
+            records.reject(np.isin(np.arange(len(rows)), open_quotes), None, "has an open quote")
+            cells = pa.array(rows, pa.list_(pa.string()))
+        records.columns["cells"] = cells
+        if len(records):
+            yield records
+
+
+def _quoted_rows(lines: list[str], header: Header, more: bool) -> tuple[list[list[str]], list[int]]:
+    """Return each line's cells, as far as the rows are whole, and the lines with an open quote.
+
+    A row that spans lines stands at its first, and the others are empty.
+    """
+    rows: list[list[str]] = []
+    open_quotes = []
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
+    while (start := len(rows)) < len(lines):
+        rest = (lines[number] for number in range(start, len(lines)))
+        reader = csv.reader(rest, delimiter=header.delimiter, skipinitialspace=True, strict=True)
+        try:
+            for cells in reader:
+                rows += [cells, *[[]] * (start + reader.line_num - len(rows) - 1)]
+        except csv.Error as error:
+            if more and "end of data" in str(error):
+                break
+            # Writers that never quote leave a phrase query's quotes bare.
+            cells = lines[len(rows)].rstrip("\r\n").split(header.delimiter)
+            if len(cells) != len(header.names):
+                open_quotes.append(len(rows))
+            rows.append(cells)
+    return rows, open_quotes

@@ -1,0 +1,160 @@
+"""One file of any format in, batches of rows and rejects out."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from searchjury.errors import InputError
+from searchjury.formats import state
+from searchjury.formats.delimited import find_header, read_delimited
+from searchjury.formats.fields import LOGS, NATIVE, Form
+from searchjury.formats.jsonl import looks_like_jsonl, read_jsonl
+from searchjury.formats.logs import events, searches
+from searchjury.formats.records import Batch, ReadOptions, Records
+from searchjury.formats.source import Source
+from searchjury.formats.trec import looks_like_trec, read_trec
+
+_BUILDERS: dict[str, Callable[[Form, Records, ReadOptions], Batch]] = {
+    "searches": searches,
+    "events": events,
+    "runs": state.results,
+    "judgments": state.judgments,
+    "queries": state.queries,
+    "documents": state.documents,
+    "people": state.people,
+}
+_UNSUPPORTED = {
+    b"PK\x03\x04": "is a zip archive or a workbook; unpack it, or save the sheet as CSV",
+    b"\xd0\xcf\x11\xe0": "is an Excel workbook; save the sheet as CSV",
+}
+_SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
+_NOT_INPUT = re.compile(r"(^|/)([._~]|readme[^/]*$|thumbs\.db$|desktop\.ini$)", re.IGNORECASE)
+
+JSON_LINES, TREC = "JSON Lines", "TREC"
+
+
+def is_input(name: str) -> bool:
+    """Tell a data file from markers, hidden files and notes, by its path within the input."""
+    return _NOT_INPUT.search(name) is None
+
+
+@dataclass
+class Reader:
+    """Reads one file of one folder. A file that cannot be read at all raises InputError."""
+
+    kind: str
+    source: Source
+    options: ReadOptions
+    format: str = "empty"
+    """What the file turned out to be, in words."""
+    form: Form | None = None
+    fields: frozenset[str] = frozenset()
+    """The fields that were found in it."""
+
+    def batches(self) -> Iterator[Batch]:
+        """Yield the file's records. Runs come as ranked lists."""
+        try:
+            batches = self._batches()
+            yield from state.as_lists(batches) if self.kind == "runs" else batches
+        except InputError:
+            raise
+        except (OSError, UnicodeError, pa.ArrowException) as error:
+            cause = "is not in the encoding set" if isinstance(error, UnicodeError) else error
+            raise self.source.error(f"cannot be read: {cause}") from error
+
+    def can_split(self) -> bool:
+        """Tell whether ranges of the file's bytes can be read apart."""
+        source = self.source
+        if self.kind == "runs" or source.compression or source.codec != "utf-8":
+            return False
+        self._open()
+        return self.format == JSON_LINES
+
+    def _batches(self) -> Iterator[Batch]:
+        if self.kind == "features":
+            self.format = "LETOR"
+            yield from (state.features(lines, self.source.name) for lines in self.source.lines())
+            return
+        constants = {"engine": self.source.stem} if self.kind == "runs" else {}
+        constants |= self.source.partition_values
+        for form, records in self._open()():
+            self.form = form
+            self.fields |= set(records.columns)
+            for field in constants.keys() & form.paths.keys() - records.columns.keys():
+                records.columns[field] = pa.repeat(constants[field], len(records))
+            batch = _BUILDERS[self.kind](form, records, self.options)
+            if self.kind in LOGS and records.unterminated:
+                batch = _without_torn_line(batch, int(records.lines[-1]))
+            yield batch
+
+    def _open(self) -> Callable[[], Iterator[tuple[Form, Records]]]:
+        source, kind, options = self.source, self.kind, self.options
+        if problem := _UNSUPPORTED.get(source.head[:4]):
+            raise source.error(problem)
+        if source.head.startswith(b"PAR1"):
+            from searchjury.formats.columnar import read_parquet
+
+            self.format = "Parquet"
+            return partial(read_parquet, source, kind, options)
+        head = source.head_text
+        if not head.strip():
+            return partial(iter, ())
+        if re.match(r'\s*(\[\s*\{|\{\s*\n\s*")', head):
+            raise source.error("is one JSON document; write a record a line, as `jq -c .[]` does")
+        header = find_header(source, kind, options)
+        missing = header.form.missing({*header.found, *source.partition_values}) if header else []
+        if header and not missing:
+            self.format = f"text with {_SEPARATORS[header.delimiter]}, header in line {header.line}"
+            return partial(read_delimited, source, kind, header)
+        named_json = re.search(r"\.(jsonl|ndjson)\b", source.name) and "\0" not in head
+        if looks_like_jsonl(head) or (named_json and not header):
+            self.format = JSON_LINES
+            return partial(read_jsonl, source, kind, options)
+        if header:
+            raise source.error(
+                f"the header in line {header.line} has no column for {', '.join(missing)}; "
+                f"rename the column, or map it in the setting input.fields.{kind}"
+            )
+        if looks_like_trec(head, kind):
+            self.format = TREC
+            return partial(read_trec, source, kind)
+        if "\0" in head:
+            raise source.error("is not text, gzip or Parquet")
+        raise source.error(
+            f"is not {'TREC, ' if kind in ('runs', 'judgments') else ''}JSON Lines, Parquet "
+            f"or a table with a header that names {', '.join(NATIVE[kind].missing(()))}"
+        )
+
+
+def _without_torn_line(batch: Batch, line: int) -> Batch:
+    """Leave a log's bad last line for later, as it is still being written."""
+    rejects = batch.rejects.filter(pc.field("line") != line)
+    return replace(
+        batch, rejects=rejects, records=batch.records - len(batch.rejects) + len(rejects)
+    )
+
+
+def engine_names(tags: Mapping[str, Collection[str]]) -> dict[tuple[str, str], str]:
+    """Name the engines whose tag several TREC runs share, by file and tag, after their files."""
+    files_of_tag = Counter(tag for of_file in tags.values() for tag in of_file)
+    shared = [(file, tag) for file in tags for tag in tags[file] if files_of_tag[tag] > 1]
+    stems = {file: Source(file, file).stem for file, _ in shared}
+    taken = Counter([*stems.values(), *(tag for tag, n in files_of_tag.items() if n == 1)])
+    return {
+        (file, tag): (stems[file] if taken[stems[file]] == 1 else file)
+        + (f":{tag}" if len(tags[file]) > 1 else "")
+        for file, tag in shared
+    }
+
+
+def rename_engines(lists: pa.Table, file: str, names: Mapping[tuple[str, str], str]) -> pa.Table:
+    """Return one file's lists with the names that `engine_names` gave."""
+    tags = pc.unique(lists["engine"])
+    renamed = pa.array([names.get((file, tag), tag) for tag in tags.to_pylist()], pa.string())
+    engines = renamed.take(pc.index_in(lists["engine"], tags))
+    return lists.set_column(lists.column_names.index("engine"), "engine", engines)

@@ -1,0 +1,31 @@
+"""DuckDB, for the conversions that Arrow cannot do leniently: JSON, times and hashes."""
+
+from functools import cache
+from typing import Any
+
+import pyarrow as pa
+
+from searchjury.arrays import Column, whole
+
+
+@cache
+def _database() -> Any:
+    import duckdb
+
+    config: dict[str, Any] = {"autoinstall_known_extensions": False, "threads": 1}
+    return duckdb.connect(config=config | {"enable_external_access": False})
+
+
+def compute(
+    expression: str, *, parameters: dict[str, Any] | None = None, zone: str = "", **columns: Column
+) -> pa.Array:
+    """Return a SQL expression's value for each row of the columns.
+
+    A user's text goes in through `parameters`, as `$name`, and never into the expression.
+    """
+    with _database().cursor() as cursor:
+        if zone:
+            cursor.execute("SET TimeZone = ?", [zone])
+        cursor.register("rows", pa.table(columns))
+        answer = cursor.sql(f"SELECT {expression} FROM rows", params=parameters).to_arrow_table()
+    return whole(answer.column(0))

@@ -1,0 +1,143 @@
+"""The rows of the state folders, and what becomes of a key that is given twice."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from searchjury.arrays import flatten, owners
+from searchjury.formats.fields import Form
+from searchjury.formats.records import Batch, ReadOptions, Records, marks
+from searchjury.formats.sql import compute
+from searchjury.formats.values import number, query_ids, text, texts
+from searchjury.lists import group_rows, rank_results
+
+KEYS = {
+    "runs": ["engine", "query_id"],
+    "judgments": ["query_id", "doc_id"],
+    "queries": ["query_id"],
+    "documents": ["doc_id"],
+    "features": ["query_id", "doc_id"],
+    "people": ["query_id", "doc_id", "person"],
+}
+
+
+def results(form: Form, records: Records, options: ReadOptions) -> Batch:
+    """Return one row per result. Without scores, minus the rank is the score."""
+    scored = text(records, "score").null_count < len(records) or "rank" not in records.columns
+    score = number(records, "score" if scored else "rank", required=True, infinite=True)
+    return records.batch(
+        {
+            "engine": text(records, "engine", required=True),
+            "query_id": query_ids(records),
+            "doc_id": text(records, "doc_id", required=True),
+            "score": score if scored else pc.negate(score),
+        }
+    )
+
+
+def judgments(form: Form, records: Records, options: ReadOptions) -> Batch:
+    """Return one row per grade given. A row whose grade is blank is not judged yet."""
+    if "grade" in records.columns:
+        records.skip(text(records, "grade").is_null())
+    return records.batch(
+        {
+            "query_id": query_ids(records),
+            "doc_id": text(records, "doc_id", required=True),
+            "grade": number(records, "grade", required=True),
+            "by_text": text(records, "query_id").is_null(),
+        }
+    )
+
+
+def queries(form: Form, records: Records, options: ReadOptions) -> Batch:
+    """Return one row per listed query."""
+    return records.batch(
+        {
+            "query_id": query_ids(records),
+            "query": text(records, "query"),
+            "kind": pc.utf8_lower(text(records, "kind")),
+            "segment": text(records, "segment"),
+        }
+    )
+
+
+def documents(form: Form, records: Records, options: ReadOptions) -> Batch:
+    """Return one row per document, with a hash of its content."""
+    content = {name: text(records, name) for name in ("url", "title", "snippet", "text", "html")}
+    content["links"] = texts(records, "links", form.inner("links"))
+    content["keywords"] = texts(records, "keywords", form.inner("keywords"), spaced=False)
+    digest = "md5(json_array(url, title, snippet, md5(text), md5(html), links, keywords)::VARCHAR)"
+    ids = text(records, "doc_id", required=True)
+    return records.batch({"doc_id": ids, **content, "content_hash": compute(digest, **content)})
+
+
+def people(form: Form, records: Records, options: ReadOptions) -> Batch:
+    """Return one row per label."""
+    ids = {name: text(records, name, required=True) for name in ("doc_id", "person")}
+    return records.batch({"query_id": query_ids(records), **ids})
+
+
+def features(records: Records, file_name: str) -> Batch:
+    """Return one row per LETOR line. One with no `#docid` is named after its file and line."""
+    from searchjury.formats.letor import parse_letor
+
+    lines = pc.ascii_trim_whitespace(records["text"])
+    records.ignore(pc.match_substring_regex(lines, "^(#|$)"))
+    rows, reasons = parse_letor(pc.if_else(records.alive, lines, "0 qid:0"))
+    records.reject(reasons.is_valid(), None, reasons)
+    places = pc.binary_join_element_wise(file_name, pa.array(records.lines).cast("string"), ":")
+    columns = dict(zip(rows.column_names, rows.columns, strict=True))
+    return records.batch(columns | {"doc_id": pc.coalesce(rows["doc_id"], places)})
+
+
+def as_lists(batches: Iterator[Batch]) -> Iterator[Batch]:
+    """Turn batches of results into batches of ranked lists, keeping adjacent rows together."""
+    held = None
+    for batch in batches:
+        rows = batch.rows if held is None else pa.concat_tables([held, batch.rows])
+        if len(rows):
+            keys = KEYS["runs"]
+            in_last_list = pc.and_(*(pc.equal(rows[key], rows[key][-1]) for key in keys))
+            others = np.flatnonzero(~marks(in_last_list))
+            cut = int(others[-1]) + 1 if len(others) else 0
+            rows, held = rows[:cut], rows[cut:]
+        yield replace(batch, rows=rank_results(rows))
+    if held is not None:
+        yield Batch(rank_results(held), batch.rejects[:0], 0, 0)
+
+
+def settle(kind: str, rows: pa.Table) -> pa.Table:
+    """Return one row per key, from all the rows of those keys.
+
+    Parts of a ranked list are merged, grades give their median, and otherwise the row with the
+    greatest `line` wins.
+    """
+    offsets, order = group_rows(rows, KEYS[kind])
+    if len(offsets) - 1 == len(rows):
+        return rows
+    if kind == "runs":
+        return _merge_lists(rows)
+    rows = rows if order is None else rows.take(order)
+    by = rows["grade" if kind == "judgments" else "line"].to_numpy()
+    order = np.lexsort((by, owners(offsets)))
+    settled = rows.take(order[offsets[1:] - 1])
+    if kind != "judgments":
+        return settled
+    middle = offsets[:-1] + offsets[1:] - 1
+    median = (by[order[middle // 2]] + by[order[(middle + 1) // 2]]) / 2
+    return settled.set_column(rows.column_names.index("grade"), "grade", pa.array(median))
+
+
+def _merge_lists(parts: pa.Table) -> pa.Table:
+    doc_ids, offsets = flatten(parts["doc_ids"])
+    rows = parts.select(KEYS["runs"]).take(owners(offsets))
+    rows = rows.append_column("doc_id", doc_ids).append_column("score", flatten(parts["scores"])[0])
+    lists = rank_results(rows)
+    # Both groupings come in order of first appearance.
+    groups, order = group_rows(parts, KEYS["runs"])
+    earlier = parts["repeats"].to_numpy()[slice(None) if order is None else order]
+    repeats = lists["repeats"].to_numpy() + np.add.reduceat(earlier, groups[:-1])
+    return lists.drop_columns("repeats").append_column("repeats", pa.array(repeats))

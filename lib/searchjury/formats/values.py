@@ -1,0 +1,146 @@
+"""A field's text as a value. What does not convert rejects its record."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from searchjury.arrays import flatten, nest, owners
+from searchjury.formats.records import MAX_LIST_LENGTH, Records, marks
+from searchjury.formats.sql import compute
+from searchjury.text import fold_all
+
+_NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
+_NO_NUMBER = pa.array(["", "-", "na", "n/a", "#n/a", "nan", "none", "null"])
+
+
+def text(records: Records, field: str, *, required: bool = False) -> pa.Array:
+    """Return the field without the spaces around it, and null where nothing is left."""
+    values = records[field]
+    if not pa.types.is_string(values.type):
+        records.reject(values.is_valid(), field, "is a list, not text")
+        values = pa.nulls(len(records), pa.string())
+    values = _trimmed(values)
+    if required:
+        records.reject(values.is_null(), field, "is missing")
+    return values
+
+
+def query_ids(records: Records) -> pa.Array:
+    """Return each record's `query_id` or, where it has none, its folded `query`."""
+    ids = text(records, "query_id")
+    if ids.null_count:
+        ids = pc.coalesce(ids, fold_all(pc.if_else(ids.is_null(), records["query"], None)))
+    records.reject(ids.is_null(), "query", "is missing, and so is query_id")
+    return ids
+
+
+def number(
+    records: Records, field: str, *, required: bool = False, infinite: bool = False
+) -> pa.Array:
+    """Return the field as a double. A decimal comma is read where it cannot mean thousands."""
+    try:
+        values = records[field].cast(pa.float64())
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        values = _spelled_number(records, field)
+    if not pc.all(pc.is_finite(values), min_count=0).as_py():
+        values = pc.if_else(pc.is_nan(values), None, values)
+        if not infinite:
+            records.reject(pc.is_inf(values), field, "is not a finite number")
+    if required:
+        records.reject(values.is_null(), field, "is missing or not a number")
+    return values
+
+
+def _spelled_number(records: Records, field: str) -> pa.Array:
+    spelled = pc.replace_substring(text(records, field), "−", "-")
+    spelled = pc.if_else(pc.is_in(pc.utf8_lower(spelled), _NO_NUMBER), None, spelled)
+
+    def like(pattern: str) -> np.ndarray:
+        return marks(pc.match_substring_regex(spelled, f"^[+-]?{pattern}$"))
+
+    either = like(r"[1-9]\d{0,2},\d{3}")
+    comma = like(r"(\d*|\d{1,3}(\.\d{3})+),\d+([eE][+-]?\d+)?")
+    grouped = like(r"\d{1,3}(,\d{3})+(\.\d+)?") & ~either
+    if not (records.decimal_comma or (comma & ~either).any()):
+        records.reject(
+            either, field, "has a comma that may mark thousands or decimals; use a point"
+        )
+    pointed = pc.replace_substring(pc.replace_substring(spelled, ".", ""), ",", ".")
+    spelled = pc.if_else(comma, pointed, spelled)
+    spelled = pc.if_else(grouped, pc.replace_substring(spelled, ",", ""), spelled)
+    valid = pc.match_substring_regex(spelled, _NUMBER)
+    records.reject(pc.invert(valid), field, "is not a number")
+    return pc.if_else(valid, spelled, None).cast(pa.float64())
+
+
+def place(records: Records, field: str) -> pa.Array:
+    """Return the field as a place in a list: a whole number within the limit on lists."""
+    values = number(records, field)
+    numbers = values.fill_null(0).to_numpy()
+    wrong = (numbers < 0) | (numbers > MAX_LIST_LENGTH) | (numbers != np.floor(numbers))
+    records.reject(wrong, field, f"is not a whole number from 0 to {MAX_LIST_LENGTH:,}")
+    return pc.if_else(wrong, None, values).cast(pa.int32())
+
+
+def texts(records: Records, field: str, inner: str | None, *, spaced: bool = True) -> pa.Array:
+    """Return the field as a list of texts, from a JSON list or from a cell with separators.
+
+    `inner` is the path to the text within elements that are objects.
+    """
+    lists = records[field]
+    if pa.types.is_string(lists.type):
+        lists = _spelled_list(records, field, inner, spaced)
+    values, offsets = flatten(lists)
+    too_long = np.diff(offsets) > MAX_LIST_LENGTH
+    records.reject(too_long, field, f"has more than {MAX_LIST_LENGTH:,} elements")
+    return pa.ListArray.from_arrays(offsets, _trimmed(values), mask=lists.is_null())
+
+
+def _spelled_list(records: Records, field: str, inner: str | None, spaced: bool) -> pa.Array:
+    spelled = text(records, field)
+    is_json = "starts_with(t, '[') AND json_valid(t)"
+    lists = compute(f"""CASE WHEN {is_json} THEN from_json(t, '["VARCHAR"]') END""", t=spelled)
+    lists = lists.cast(pa.list_(pa.string()))
+    values, offsets = flatten(lists)
+    nested = marks(pc.or_(pc.starts_with(values, '{"'), pc.starts_with(values, "[")))
+    if nested.any():
+        paths = [inner] if inner else [field.removesuffix("s"), "doc_id", "id", "_id", "url"]
+        inside = compute(
+            "list_filter(json_extract_string(try_cast(v AS JSON), $paths), lambda x: x NOTNULL)[1]",
+            parameters={"paths": ["/" + path.replace(".", "/") for path in paths]},
+            v=pc.if_else(nested, values, None),
+        )
+        lacking = np.bincount(owners(offsets)[nested & marks(inside.is_null())], None, len(lists))
+        reason = f'holds objects; name their id as in input.fields, {field} = "hits[].id"'
+        records.reject(lacking > 0, field, reason)
+        lists = pc.if_else(lists.is_null(), None, nest(pc.if_else(nested, inside, values), offsets))
+    if lists.null_count > spelled.null_count:
+        records.reject(pc.starts_with(spelled, "{"), field, "is not a list")
+        cut_off = pc.and_(pc.starts_with(spelled, "["), pc.invert(pc.ends_with(spelled, "]")))
+        records.reject(cut_off, field, "is not a whole list")
+        cells = pc.if_else(lists.is_null(), spelled, None)
+        separated = compute(_SEPARATED, parameters={"spaced": spaced}, t=cells)
+        lists = pc.coalesce(lists, separated.cast(lists.type))
+    return lists
+
+
+_SEPARATED = r"""
+    CASE WHEN regexp_matches(t, '^\[\s*[\x27"]') THEN
+        list_transform(regexp_extract_all(t, '\x27[^\x27]*\x27|"[^"]*"'), lambda x: x[2:-2])
+    ELSE list_filter(
+        regexp_split_to_array(trim(t, '[] '), CASE
+            WHEN contains(t, '|') THEN '\|'
+            WHEN contains(t, ';') THEN ';'
+            WHEN contains(t, ',') OR NOT $spaced THEN ','
+            ELSE '\s+' END),
+        lambda x: trim(x) <> '')
+    END
+"""
+
+
+def _trimmed(values: pa.Array) -> pa.Array:
+    if values.null_count == len(values):
+        return values
+    values = pc.utf8_trim_whitespace(values)
+    empty = pc.equal(pc.binary_length(values), 0)
+    return pc.if_else(empty, None, values) if pc.any(empty).as_py() else values
