@@ -7,6 +7,7 @@ from typing import Any
 _HOMES = {
     "InputError": "errors",
     "UsageError": "errors",
+    "group_citations": "people.in_process",
     "read_judgments": "formats",
     "read_runs": "formats",
     "related_keywords": "keywords.api",
@@ -14,6 +15,8 @@ _HOMES = {
     "RankBoost": "boosting.estimators",
     "SSAdaRank": "boosting.estimators",
     "SSRankBoost": "boosting.estimators",
+    "LambdaMart": "boosting.estimators",
+    "SSLambdaMart": "boosting.estimators",
     "SemiSupervised": "boosting.estimators",
     "load_ranker": "boosting.estimators",
     "propagate_labels": "boosting.estimators",

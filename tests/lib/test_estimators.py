@@ -16,7 +16,7 @@ from sklearn.model_selection import GridSearchCV, GroupKFold
 import searchjury
 from searchjury import InputError, UsageError
 
-NAMES = ["RankBoost", "AdaRank", "SSRankBoost", "SSAdaRank", "SemiSupervised"]
+NAMES = ["RankBoost", "AdaRank", "SSRankBoost", "SSAdaRank", "SSLambdaMart", "SemiSupervised"]
 each_kind = pytest.mark.parametrize("kind", [getattr(searchjury, name) for name in NAMES])
 
 
@@ -111,10 +111,10 @@ def test_bad_input_is_named(X, y, qid, message):
 @pytest.mark.parametrize(
     ("name", "parameters", "message"),
     [
-        ("RankBoost", {"rounds": 0}, "rounds must be a whole number from 1"),
-        ("SSRankBoost", {"smoothing": np.nan}, "smoothing must be a number"),
-        ("SSAdaRank", {"neighbours": 2.5}, "neighbours must be a whole number"),
-        ("SemiSupervised", {"seed": None}, "seed must be a whole number"),
+        ("RankBoost", {"rounds": 0}, "rounds: .* greater than or equal to 1"),
+        ("SSRankBoost", {"smoothing": np.nan}, "parameter smoothing"),
+        ("SSAdaRank", {"neighbours": 2.5}, "neighbours: .* integer"),
+        ("SemiSupervised", {"seed": None}, "seed: .* integer"),
         ("AdaRank", {"measure": "nDGC@10"}, "did you mean"),
         ("AdaRank", {"measure": "NumRel"}, "rises from 0 to 1"),
     ],

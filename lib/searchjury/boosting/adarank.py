@@ -5,18 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from searchjury.arrays import Floats, Ints
-from searchjury.boosting.base import NO_USEFUL_FEATURE, Booster
-from searchjury.boosting.labels import Judge, in_pairs
+from searchjury.boosting.labels import NO_USEFUL_FEATURE, Judge
+from searchjury.boosting.parameters import Rounds
 from searchjury.boosting.scaling import along, by_column, percentile_curves, total, weighted
 from searchjury.errors import UsageError
-from searchjury.rankers.base import Model, Unlearnable
-from searchjury.rankers.matrix import Matrix
+from searchjury.rankers.base import Model, Unlearnable, in_pairs
+from searchjury.rankers.matrix import Matrix, MatrixRanker
 
 _TRIES = 5
 
 
 @dataclass(frozen=True)
-class AdaRank(Booster):
+class AdaRank(MatrixRanker):
     """Boosts single features, as percentiles and in either direction, on a listwise measure.
 
     A query weighs exp(−its measure so far). Each round adds the first of the few best features
@@ -24,7 +24,7 @@ class AdaRank(Booster):
     `measure` is by default AP, or nDCG where grade 1 does not part the grades.
     """
 
-    rounds: int = 50
+    rounds: Rounds = 50
     measure: str | None = None
 
     def fit_matrix(self, features: Matrix, grades: Floats, queries: Ints) -> Model:

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from searchjury.arrays import Floats, Ints
+from searchjury.boosting.labels import NO_USEFUL_FEATURE
 from searchjury.boosting.scaling import Curve, along
+from searchjury.rankers.base import Unlearnable
 from searchjury.rankers.matrix import Matrix
 
 
@@ -43,6 +45,8 @@ def standings(
         spreads[at] = values.std() or 1
         columns[at] = within_query(values, queries)
         agreements[at] = abs(columns[at, labelled] @ known) / spreads[at]
-    weights = agreements / (agreements.max(initial=0) or 1) / spreads
+    if not agreements.any():
+        raise Unlearnable(NO_USEFUL_FEATURE)
+    weights = agreements / agreements.max() / spreads
     columns *= weights[:, None]
     return columns.T, weights

@@ -143,6 +143,8 @@ RankBoost = _estimator("rankboost")
 AdaRank = _estimator("adarank")
 SSRankBoost = _estimator("ss_rankboost")
 SSAdaRank = _estimator("ss_adarank")
+LambdaMart = _estimator("lambdamart")
+SSLambdaMart = _estimator("ss_lambdamart")
 SemiSupervised = _estimator("semi_supervised")
 load_ranker = Estimator.load
 

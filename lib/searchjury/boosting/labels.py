@@ -1,11 +1,13 @@
-"""What the grades say: their levels, the rows that they compare, and how good an order is."""
+"""What the grades say: their levels, whether they differ, and how good an order is."""
 
 import numpy as np
 
-from searchjury.arrays import Bools, Floats, Ints, offsets_of
+from searchjury.arrays import Floats, Ints, offsets_of
 from searchjury.boosting.scaling import binned
 from searchjury.measures import JudgedLists, parse
 from searchjury.rankers.base import Unlearnable
+
+NO_USEFUL_FEATURE = "no feature tells the better results from the worse"
 
 
 def levels_of(grades: Floats) -> Ints:
@@ -14,17 +16,6 @@ def levels_of(grades: Floats) -> Ints:
     More distinct grades than there are bins, as feedback has, share levels.
     """
     return binned(grades)[0].astype(np.int64)
-
-
-def in_pairs(grades: Floats, queries: Ints) -> Bools:
-    """Mark the labelled rows whose query has another grade too, or raise `Unlearnable`."""
-    lowest, highest = np.full((2, queries.max(initial=0) + 1), np.nan)
-    np.fmin.at(lowest, queries, grades)
-    np.fmax.at(highest, queries, grades)
-    paired = (highest > lowest)[queries] & ~np.isnan(grades)
-    if not paired.any():
-        raise Unlearnable
-    return paired
 
 
 def require_two_grades(grades: Floats) -> None:

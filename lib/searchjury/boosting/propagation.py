@@ -1,30 +1,33 @@
 """Label propagation, which enlarges the training set of any learner."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
+from annotated_types import Interval
 
 from searchjury.arrays import Floats, Ints
 from searchjury.boosting.adarank import AdaRank
-from searchjury.boosting.base import Booster
 from searchjury.boosting.graph import neighbour_graph
 from searchjury.boosting.labels import levels_of, require_two_grades
+from searchjury.boosting.parameters import Neighbours, Seed
 from searchjury.rankers.base import Model
-from searchjury.rankers.matrix import Matrix
+from searchjury.rankers.lambdamart import LambdaMart
+from searchjury.rankers.matrix import Matrix, MatrixRanker
 
 _STEPS = 20
 _ONWARD = 0.9
 
 
 @dataclass(frozen=True)
-class Propagation(Booster):
+class Propagation(MatrixRanker):
     """Put first among a learner's bases, it has the learner fit given and propagated grades."""
 
     reads_unlabelled = True
 
-    neighbours: int = 10
-    confident: float = 0.5
-    seed: int = 0
+    neighbours: Neighbours = 10
+    confident: Annotated[float, Interval(gt=0, le=1)] = 0.5
+    seed: Seed = 0
 
     def fit_matrix(self, features: Matrix, grades: Floats, queries: Ints) -> Model:
         grades = self.propagate(features, grades, queries)
@@ -68,3 +71,10 @@ class SSAdaRank(Propagation, AdaRank):
     """AdaRank on the given grades and the confident ones of those propagated from them."""
 
     twin = "adarank"
+
+
+@dataclass(frozen=True)
+class SSLambdaMart(Propagation, LambdaMart):
+    """LambdaMART on the given grades and the confident ones of those propagated from them."""
+
+    twin = "lambdamart"

@@ -2,28 +2,30 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 import pyarrow as pa
+from annotated_types import Interval
 from scipy import sparse
 
 from searchjury.arrays import Floats, Ints
-from searchjury.boosting.base import NO_USEFUL_FEATURE, Booster
 from searchjury.boosting.graph import neighbour_graph
-from searchjury.boosting.labels import in_pairs, levels_of
+from searchjury.boosting.labels import NO_USEFUL_FEATURE, levels_of
+from searchjury.boosting.parameters import Neighbours, Rounds, Seed
 from searchjury.boosting.scaling import by_column
 from searchjury.boosting.stumps import Stumps
-from searchjury.rankers.base import Model, Unlearnable
-from searchjury.rankers.matrix import Matrix
+from searchjury.rankers.base import Model, Unlearnable, in_pairs
+from searchjury.rankers.matrix import Matrix, MatrixRanker
 
 _NEGLIGIBLE = 1e-9
 
 
 @dataclass(frozen=True)
-class RankBoost(Booster):
+class RankBoost(MatrixRanker):
     """Boosts thresholds on features to minimise Σ exp(F(worse) − F(better)) within queries."""
 
-    rounds: int = 100
+    rounds: Rounds = 100
 
     def fit_matrix(self, features: Matrix, grades: Floats, queries: Ints) -> Model:
         rows = in_pairs(grades, queries)
@@ -48,9 +50,9 @@ class SSRankBoost(RankBoost):
     reads_unlabelled = True
     twin = "rankboost"
 
-    smoothing: float = 1.0
-    neighbours: int = 5
-    seed: int = 0
+    smoothing: Annotated[float, Interval(ge=0, le=1000)] = 1.0
+    neighbours: Neighbours = 5
+    seed: Seed = 0
 
     def fit_matrix(self, features: Matrix, grades: Floats, queries: Ints) -> Model:
         if not self.smoothing:
@@ -87,7 +89,7 @@ class Pairs:
 
 
 def boost(
-    features: Matrix, pairs: Pairs, rounds: int, graph: sparse.csr_array | None = None
+    features: Matrix, pairs: Pairs, rounds: Rounds, graph: sparse.csr_array | None = None
 ) -> Model:
     """Minimise Σ exp(F(worse) − F(better)) over the pairs + Σ graph[u, v] exp(F(u) − F(v)).
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from searchjury.arrays import Floats, Ints
-from searchjury.boosting.base import NO_USEFUL_FEATURE, Booster
 from searchjury.boosting.context import standings, within_query
 from searchjury.boosting.labels import require_two_grades
+from searchjury.boosting.parameters import Seed
 from searchjury.boosting.scaling import by_column, percentile_curves, total, weighted
-from searchjury.rankers.base import Model, Unlearnable
-from searchjury.rankers.matrix import Matrix
+from searchjury.rankers.base import Model
+from searchjury.rankers.matrix import Matrix, MatrixRanker
 
 _PENALTIES = np.logspace(0, 4, 17)
 _FOLDS = 3
@@ -33,7 +33,7 @@ _TREES: dict[str, Any] = {
 
 
 @dataclass(frozen=True)
-class SemiSupervised(Booster):
+class SemiSupervised(MatrixRanker):
     """Regresses grades on percentiles of the features, each taken relative to its query.
 
     Every label counts, even the only one of its query. The unlabelled rows give the percentiles,
@@ -43,15 +43,13 @@ class SemiSupervised(Booster):
     reads_unlabelled = True
     twin = "lambdamart"
 
-    seed: int = 0
+    seed: Seed = 0
 
     def fit_matrix(self, features: Matrix, grades: Floats, queries: Ints) -> Model:
         require_two_grades(grades)
         features = by_column(features)
         curves = percentile_curves(features)
         columns, weights = standings(curves, features, grades, queries)
-        if not weights.any():
-            raise Unlearnable(NO_USEFUL_FEATURE)
         labelled = ~np.isnan(grades)
         grades, queries = grades[labelled], queries[labelled]
         slopes = bayesian_ridge(columns[labelled], within_query(grades, queries), _prior(columns))
