@@ -4,6 +4,7 @@ from searchjury_jobs.tables.base import (
     COUNT,
     DOC_ID,
     ENGINE,
+    INTEGER,
     NUMBER,
     QUERY_ID,
     TEXT,
@@ -24,7 +25,9 @@ TRAFFIC_COUNTS = (
     column("clicks", COUNT, "Clicks, counted once per search and document."),
     column("clicked_searches", COUNT, "Searches with a click."),
     column("conversions", COUNT, "Searches with a converting action."),
-    column("ranked_searches", COUNT, "Searches with a visit to a document whose rank is known."),
+    column(
+        "ranked_searches", COUNT, "Searches that count for relevance and visit a listed document."
+    ),
     column("first_click_rank_sum", NUMBER, "Over those, the sum of the rank first visited."),
     column("sqm_sum", NUMBER, "Over those, the sum of the modified Spearman coefficient."),
 )
@@ -49,7 +52,7 @@ QUERY_TRAFFIC = Table(
 
 USER_TRAFFIC = Table(
     "user_traffic",
-    "The log summed per user, engine and segment, for errors clustered by user.",
+    "The log without robots, per user, engine and segment, for errors clustered by user.",
     (
         ENGINE,
         SEGMENT,
@@ -65,10 +68,8 @@ FEEDBACK = Table(
         QUERY_ID,
         DOC_ID,
         column("impressions", COUNT, "Searches that showed it."),
-        column("clicks", COUNT, "Searches with a click on it."),
-        column(
-            "weight", NUMBER, "The mean of the feedback weight σ over searches that visited it."
-        ),
+        column("clicks", COUNT, "Searches with a click on it, in their list or not."),
+        column("weight", NUMBER, "The mean feedback weight σ of the visits to it; 0 without any."),
         column("relevance", NUMBER, "Its relevance from 0 to 1, corrected for position."),
     ),
 )
@@ -76,5 +77,23 @@ FEEDBACK = Table(
 FEEDBACK_GRADES = Table(
     "feedback_grades",
     "The feedback reference: every pair shown in the window of nights, graded.",
-    (QUERY_ID, DOC_ID, column("grade", NUMBER, "Its relevance on the judgments' scale.")),
+    (
+        QUERY_ID,
+        DOC_ID,
+        column("grade", NUMBER, "Its relevance over that of the average result shown, capped."),
+        column("looks", NUMBER, "How often users are expected to have looked at it."),
+    ),
+)
+
+POSITION_COUNTS = Table(
+    "position_counts",
+    "The click model's input: one document at one rank, in searches that count for relevance.",
+    (
+        ENGINE,
+        QUERY_ID,
+        DOC_ID,
+        column("rank", INTEGER, "Its rank, from 1. 0 marks visits from outside a known list."),
+        column("impressions", COUNT, "Searches that showed it there. Null at rank 0."),
+        column("gain", NUMBER, "The sum of how well its visits went, each up to 1. Null if none."),
+    ),
 )

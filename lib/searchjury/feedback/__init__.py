@@ -1,0 +1,1 @@
+"""What users' actions say about documents and engines."""
