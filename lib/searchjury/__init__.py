@@ -8,6 +8,7 @@ _HOMES = {
     "InputError": "errors",
     "UsageError": "errors",
     "group_citations": "people.in_process",
+    "fuse": "fusion",
     "read_judgments": "formats",
     "read_runs": "formats",
     "related_keywords": "keywords.api",

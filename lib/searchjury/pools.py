@@ -9,8 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from searchjury.arrays import Bools, Floats, Ints, encode, flatten, offsets_of, owners, ranks, whole
-from searchjury.lists import group_rows, rank_results, slices
+from searchjury.arrays import Bools, Floats, Ints, encode, flatten, offsets_of, owners, ranks
+from searchjury.formats.letor import feature_matrix
+from searchjury.lists import _best_first as best_first
+from searchjury.lists import rank_results, slices
 
 SIGNAL = "signal:"
 """What a signal's name starts with as a voter, so that an engine may be called bm25 too."""
@@ -42,6 +44,13 @@ class Votes:
     def ranks(self) -> Ints:
         """Per vote, its place in its list, from 1."""
         return ranks(self.offsets)
+
+    @cached_property
+    def tied_ranks(self) -> Floats:
+        """Per vote, its rank, or the mean rank of the votes of its list that share its score."""
+        starts = np.flatnonzero((self.ranks == 1) | (self.scores != np.roll(self.scores, 1)))
+        sizes = np.diff(starts, append=len(self.scores))
+        return np.repeat(self.ranks[starts] + (sizes - 1) / 2, sizes)
 
     @cached_property
     def lengths(self) -> Ints:
@@ -104,7 +113,7 @@ class Pools:
         pools = cls._pooled(lists.filter(pc.greater(pc.list_value_length(lists["doc_ids"]), 0)))
         if features is not None and len(features):
             pools = pools._with_features(features)
-        return pools if labels is None else pools.labelled(labels)
+        return pools if labels is None else replace(pools, grades=pools.grades_from(labels))
 
     @classmethod
     def _pooled(cls, lists: pa.Table) -> "Pools":
@@ -137,6 +146,27 @@ class Pools:
         """Per document, the number of its query."""
         return owners(self.offsets)
 
+    @cached_property
+    def vote_counts(self) -> Ints:
+        """Per document, how many voters returned it."""
+        return np.bincount(self.votes.documents, minlength=len(self))
+
+    @cached_property
+    def best_ranks(self) -> Ints:
+        """Per document, the best rank that a voter gave it; a huge one where none returned it."""
+        best = np.full(len(self), 1 << 62)
+        np.minimum.at(best, self.votes.documents, self.votes.ranks)
+        return best
+
+    def any(self, marked: Bools) -> Bools:
+        """Mark the queries that have a marked document."""
+        return np.bincount(self.queries[marked], minlength=len(self.query_ids)) > 0
+
+    def differ(self, grades: Floats) -> Bools:
+        """Mark the queries that have two different grades."""
+        starts = self.offsets[:-1]
+        return np.fmax.reduceat(grades, starts) > np.fmin.reduceat(grades, starts)
+
     def total(self, per_vote: np.ndarray) -> Floats:
         """Return, per document, the sum of a value over its votes."""
         return np.bincount(self.votes.documents, per_vote, len(self)).astype(np.float64, copy=False)
@@ -147,15 +177,21 @@ class Pools:
         own = np.array([places.get(name, -1) for name in self.voters], dtype=np.int64)
         return self.votes.spread(own[self.votes.voters])
 
-    def matrix(self, per_vote: np.ndarray, voters: Sequence[str], absent: float) -> Floats:
-        """Return a value of each vote as documents × these voters."""
-        matrix = np.full((len(self), len(voters) + 1), absent, dtype=np.float64)
-        matrix[self.votes.documents, self.columns(voters)] = per_vote
-        return matrix[:, :-1]
+    def matrix(
+        self, per_vote: np.ndarray, voters: Sequence[str], absent: float, rows: Ints | None = None
+    ) -> Floats:
+        """Return a value of each vote as documents, all or those in `rows`, × these voters."""
+        rows = np.arange(len(self)) if rows is None else rows
+        places = np.full(len(self), -1)
+        places[rows] = np.arange(len(rows))
+        matrix = np.full((len(rows) + 1, len(voters) + 1), absent, dtype=np.float64)
+        matrix[places[self.votes.documents], self.columns(voters)] = per_vote
+        return matrix[:-1, :-1]
 
     def order(self, scores: Floats) -> Ints:
-        """Return the documents' numbers by query and falling score. Ties keep the pool's order."""
-        return np.lexsort((-scores, self.queries))
+        """Return the documents' numbers by query and falling score, ties by falling id."""
+        order = best_first(self.doc_ids, np.nan_to_num(scores), self.offsets)
+        return np.arange(len(self)) if order is None else order
 
     def places(self, scores: Floats) -> Ints:
         """Return each document's rank in its query by falling score, from 1."""
@@ -163,17 +199,12 @@ class Pools:
         places[self.order(scores)] = ranks(self.offsets)
         return places
 
-    def results(self, scores: Floats) -> pa.Table:
-        """Return one row per document: query_id, doc_id, score."""
-        query_ids = self.query_ids.take(self.queries)
-        return pa.table({"query_id": query_ids, "doc_id": self.doc_ids, "score": scores})
-
-    def labelled(self, labels: pa.Table) -> "Pools":
-        """Return the pools with these grades (query_id, doc_id, grade) in place of their own."""
+    def grades_from(self, labels: pa.Table) -> Floats:
+        """Return each document's grade among labels (query_id, doc_id, grade), or NaN."""
         documents, rows = self._find(labels)
         grades = np.full(len(self), np.nan)
         grades[documents] = labels["grade"].to_numpy()[rows]
-        return replace(self, grades=grades)
+        return grades
 
     def heard(self, voters: Collection[str]) -> "Pools":
         """Return the same documents with the lists of these voters only."""
@@ -211,9 +242,7 @@ class Pools:
         )
 
     def _with_features(self, rows: pa.Table) -> "Pools":
-        values, offsets = flatten(rows["features"])
-        given = np.zeros((len(rows), np.diff(offsets).max()), np.float32)
-        given[owners(offsets), ranks(offsets) - 1] = values.to_numpy(zero_copy_only=False)
+        given = feature_matrix(rows["features"])
         documents, found = self._find(rows)
         features = np.zeros((len(self), given.shape[1]), np.float32)
         features[documents] = given[found]
@@ -222,35 +251,16 @@ class Pools:
     def _find(self, rows: pa.Table) -> tuple[Ints, Ints]:
         """Return the numbers of the documents and of the rows that name the same pairs."""
         keys = ["query_id", "doc_id"]
-        own = self.results(np.arange(len(self)))
+        own = pa.table([self.query_ids.take(self.queries), self.doc_ids], keys)
+        own = own.append_column("document", pa.array(np.arange(len(self))))
         theirs = rows.select(keys).append_column("row", pa.array(np.arange(len(rows))))
         found = own.join(theirs, keys, join_type="inner", use_threads=False)
-        return found["score"].to_numpy(), found["row"].to_numpy()
+        return found["document"].to_numpy(), found["row"].to_numpy()
 
 
-def one_list_each(lists: pa.Table) -> pa.Table:
-    """Merge the lists that an engine showed for a query, by reciprocal rank summed over searches.
-
-    Takes the columns of `LISTS` and `searches`. A list without scores gets minus its ranks.
-    """
-    offsets, grouping = group_rows(lists, ["engine", "query_id"])
-    lists = lists if grouping is None else lists.take(grouping)
-    alone = np.repeat(np.diff(offsets) == 1, np.diff(offsets))
-    ready = alone & whole(lists["scores"]).is_valid().to_numpy(zero_copy_only=False)
-    if ready.all():
-        return lists
-    shown = lists.filter(~ready)
-    doc_ids, offsets = flatten(shown["doc_ids"])
-    results = shown.select(["engine", "query_id"]).take(owners(offsets))
-    # Whole numbers add up to the same sum in any order.
-    points = shown["searches"].fill_null(1).to_numpy()[owners(offsets)] * (2**30 // ranks(offsets))
-    results = results.append_column("doc_id", doc_ids).append_column("points", pa.array(points))
-    sums = results.group_by(results.column_names[:3]).aggregate([("points", "sum")])
-    merged = rank_results(sums.append_column("score", sums["points_sum"].cast("f8", safe=False)))
-    offsets = flatten(merged["doc_ids"])[1]
-    scores = pa.ListArray.from_arrays(offsets, -ranks(offsets).astype(np.float64))
-    merged = merged.select(LISTS.names[:3]).append_column("scores", scores)
-    return pa.concat_tables([lists.filter(ready).select(LISTS.names).cast(LISTS), merged])
+def spoken(voter: str) -> str:
+    """Return a voter's name as a sentence has it."""
+    return f"the {voter.removeprefix(SIGNAL)} signal" if voter.startswith(SIGNAL) else voter
 
 
 def _number_documents(results: pa.Array, offsets: Ints) -> tuple[Ints, Ints]:

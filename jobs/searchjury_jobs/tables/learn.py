@@ -11,5 +11,6 @@ RULES = Table(
         column("rule", TEXT, "The rule, as a sentence."),
         column("confidence", NUMBER, "The share of the pairs it applies to on which it is right."),
         column("support", COUNT, "The labelled pairs of results that it applies to."),
+        column("weight", NUMBER, "The most points that it gives a result. Null for rough_set."),
     ),
 )

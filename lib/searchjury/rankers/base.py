@@ -4,7 +4,9 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
-from searchjury.arrays import Floats
+import numpy as np
+
+from searchjury.arrays import Bools, Floats, Ints
 from searchjury.errors import InputError
 from searchjury.pools import Pools
 
@@ -19,6 +21,17 @@ class Unlearnable(InputError):
         super().__init__(message)
 
 
+def in_pairs(grades: Floats, queries: Ints) -> Bools:
+    """Mark the labelled rows whose query has another grade too, or raise `Unlearnable`."""
+    lowest, highest = np.full((2, queries.max(initial=0) + 1), np.nan)
+    np.fmin.at(lowest, queries, grades)
+    np.fmax.at(highest, queries, grades)
+    paired = (highest > lowest)[queries] & ~np.isnan(grades)
+    if not paired.any():
+        raise Unlearnable
+    return paired
+
+
 class Rule(NamedTuple):
     """A rule as people read it."""
 
@@ -27,6 +40,8 @@ class Rule(NamedTuple):
     """The share of the labelled pairs it applies to on which it is right."""
     support: int
     """How many such pairs there were."""
+    weight: float | None = None
+    """The most points that it gives a result, where rules are weighted."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +56,10 @@ class Ranker(ABC):
     twin: ClassVar[str | None] = None
     """The supervised method that it is validated beside."""
 
+    def check(self, engines: list[str]) -> None:
+        """Raise `UsageError` if a parameter names an engine that is not among these."""
+        return
+
     def fit(self, sample: Pools) -> Model:
         """Return the model of a sample, or raise `Unlearnable`."""
         return {}
@@ -51,4 +70,8 @@ class Ranker(ABC):
 
     def rules(self, model: Model) -> list[Rule]:
         """Return the model as rules, where it consists of some."""
+        return []
+
+    def reasons(self, model: Model, pools: Pools) -> list[Floats]:
+        """Return the points that each of those rules gives each document, where they add up."""
         return []

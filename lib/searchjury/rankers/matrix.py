@@ -65,8 +65,7 @@ def lead_with(pools: Pools, chosen: Bools, leading: Floats, others: Floats) -> F
 
 
 def _sources(pools: Pools) -> dict[str, Bools]:
-    has_features = np.isin(pools.queries, pools.queries[pools.featured])
-    sources = {"features": pools.featured, "votes": ~has_features}
+    sources = {"features": pools.featured, "votes": ~pools.any(pools.featured)[pools.queries]}
     return {source: rows for source, rows in sources.items() if rows.any()}
 
 
@@ -74,7 +73,7 @@ def _features(model: Model, source: str, pools: Pools) -> Matrix:
     if source == "features":
         given = pools.features[:, : model["width"]]
         return np.pad(given, [(0, 0), (0, model["width"] - given.shape[1])])
-    nearness = pools.matrix(1 / np.log2(1 + pools.votes.ranks), model["voters"], 0)
+    nearness = pools.matrix(1 / np.log2(1 + pools.votes.tied_ranks), model["voters"], 0)
     fused = rrf(pools)
     best = np.maximum.reduceat(fused, pools.offsets[:-1])[pools.queries]
     return np.column_stack([nearness, fused / np.where(best > 0, best, 1)]).astype(np.float32)

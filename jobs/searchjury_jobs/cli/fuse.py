@@ -1,0 +1,100 @@
+"""`searchjury fuse`."""
+
+import json
+import sys
+from contextlib import ExitStack, suppress
+from typing import Any
+
+import click
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from searchjury.arrays import flatten, whole
+from searchjury.errors import InputError, SearchjuryError
+from searchjury.fusion import prepare
+from searchjury.rankers import METHODS
+from searchjury.rankers.evidence import in_batches
+
+_SPACE = ord(" ")
+
+
+def _parameters(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> Any:
+    parameters = {}
+    for assignment in given:
+        name, equals, value = assignment.partition("=")
+        if not equals:
+            raise click.BadParameter(f'write "{assignment}" as NAME=VALUE')
+        parameters[name] = value
+        with suppress(ValueError):
+            parameters[name] = json.loads(value)
+    return parameters
+
+
+@click.command(epilog=f"Methods: {', '.join(METHODS)}.")
+@click.argument("runs", nargs=-1, required=True, metavar="RUN...")
+@click.option("-m", "--method", default="rrf", show_default=True, help="How to fuse.")
+@click.option("--qrels", metavar="FILE", help="Judgments, for a method that learns.")
+@click.option(
+    "-p",
+    "--parameter",
+    "parameters",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=_parameters,
+    help="A parameter of the method, such as k=20 or norm=zmuv.",
+)
+@click.option("--depth", type=click.IntRange(min=1), help="Results per query. By default, all.")
+@click.option("--seed", type=click.IntRange(0, 2**31 - 1), default=0, help="Seeds the folds.")
+@click.option("-o", "--output", default="-", metavar="FILE", help="Where to write; may end in .gz.")
+def command(
+    runs: tuple[str, ...],
+    method: str,
+    qrels: str | None,
+    parameters: dict[str, Any],
+    depth: int | None,
+    seed: int,
+    output: str,
+) -> None:
+    """Combine runs into one TREC run, whose tag is the method.
+
+    Queries that a method learns from are ranked by models fitted without them.
+    """
+    lists, kernel = prepare(list(runs), method, qrels, depth, seed, parameters)
+    _require_single_words(lists)
+    try:
+        with ExitStack() as stack:
+            file = (
+                sys.stdout.buffer
+                if output == "-"
+                else stack.enter_context(pa.output_stream(output))
+            )
+            for lines in in_batches(lambda pools: _trec_lines(kernel(pools), method), lists):
+                file.write(lines)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise SearchjuryError(f"cannot write {output}: {error}") from error
+
+
+def _trec_lines(ranked: pa.Table, tag: str) -> pa.Buffer:
+    rank, score = (ranked[name].cast(pa.string()) for name in ("rank", "score"))
+    fields = [ranked["query_id"], "Q0", ranked["doc_id"], rank, score, f"{tag}\n"]
+    return _bytes(whole(pc.binary_join_element_wise(*fields, " ")))
+
+
+def _require_single_words(lists: pa.Table) -> None:
+    for batch in lists.to_batches():
+        for name, ids in ("query", batch["query_id"]), ("document", flatten(batch["doc_ids"])[0]):
+            if len(ids) and np.frombuffer(_bytes(ids), np.uint8).min(initial=255) <= _SPACE:
+                raise InputError(
+                    f"a {name} id holds white space, which a TREC run cannot; "
+                    "searchjury.fuse in Python takes any id"
+                )
+
+
+def _bytes(texts: pa.Array) -> pa.Buffer:
+    """Return the texts end to end, without a copy."""
+    _, offsets, data = texts.buffers()
+    first, last = np.frombuffer(offsets, np.int32)[[texts.offset, texts.offset + len(texts)]]
+    return data[int(first) : int(last)]

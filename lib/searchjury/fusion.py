@@ -1,0 +1,98 @@
+"""`searchjury.fuse`: several runs in, one ranking out."""
+
+from collections.abc import Callable
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from searchjury import frames, inputs, relational
+from searchjury.arrays import Floats
+from searchjury.errors import UsageError
+from searchjury.lists import group_rows
+from searchjury.pools import LISTS, Pools
+from searchjury.rankers import canonical
+from searchjury.rankers.base import Unlearnable
+from searchjury.rankers.evidence import per_query
+from searchjury.rankers.jury import FEWEST_QUERIES, FOLDS, RANKED, Jury, by_model, ranked
+from searchjury.rankers.sample import Sample
+from searchjury.relational import Frame
+
+
+def fuse(
+    runs: Any,
+    method: str = "rrf",
+    judgments: Any = None,
+    *,
+    depth: int | None = None,
+    seed: int = 0,
+    **parameters: Any,
+) -> Any:
+    """Rank each query's pooled results by one method, with these parameters, down to `depth`.
+
+    Runs and judgments are what `evaluate` takes. Dicts give `{query: {doc: score}}`, best first;
+    a frame gives its own kind, and files an Arrow table, of `query_id, rank, doc_id, score`.
+
+    A method that learns needs judgments. The queries that it learns from are ranked by models
+    fitted without them, so the result can be evaluated on the same judgments.
+    """
+    lists, kernel = prepare(runs, method, judgments, depth, seed, parameters)
+    fused = per_query(kernel, lists, RANKED)
+    kind = inputs.kind_of(runs)
+    if inputs.is_one_dict(kind):
+        return _nested(fused)
+    from_files = isinstance(kind, list) and isinstance(kind[0], str | PathLike)
+    return fused if from_files or frames.is_spark(fused) else frames.like(kind, fused)
+
+
+def prepare(
+    runs: Any, method: str, judgments: Any, depth: int | None, seed: int, parameters: dict[str, Any]
+) -> tuple[Frame, Callable[[Pools], pa.Table]]:
+    """Read the runs and fit the method. Return the lists, and the kernel that ranks their pools."""
+    jury = Jury({canonical(method): parameters}, seed=seed)
+    chosen = jury.ranker(method)
+    if chosen.learns and judgments is None:
+        raise UsageError(f"{method} learns from judgments; give some, or choose a method like rrf")
+    if depth is not None and depth < 1:
+        raise UsageError("the depth must be at least 1")
+    lists = inputs.as_lists(runs).select(LISTS.names)
+    if "weights" in parameters:
+        engines = relational.collect(relational.total(lists.select(["engine"]), ["engine"]))
+        chosen.check(engines["engine"].to_pylist())
+    if not chosen.learns:
+        return lists, lambda pools: ranked(pools, jury.score(method, {}, pools), depth)
+    score = _learn(jury, method, lists, inputs.as_judgments(judgments))
+    return lists, lambda pools: ranked(pools, score(pools), depth)
+
+
+def _learn(jury: Jury, method: str, lists: Frame, judgments: Frame) -> Callable[[Pools], Floats]:
+    if frames.is_spark(lists) != frames.is_spark(judgments):
+        judgments = frames.like(lists, relational.collect(judgments))
+    labels = relational.constant(judgments, "reference", "judgments")
+    sample = Sample.draw(relational.union([lists, labels]), jury.seed).pools
+    if not len(sample):
+        raise Unlearnable("the runs and the judgments have no query in common")
+    whole = jury.fit(method, sample)
+    seen = sample.query_ids
+    if len(seen) < FEWEST_QUERIES:
+        return lambda pools: jury.score(method, whole, pools)
+    models = [*jury.fit_folds(method, sample), whole]
+
+    def score(pools: Pools) -> Floats:
+        learned = pc.is_in(pools.query_ids, seen).to_numpy(zero_copy_only=False)
+        choices = np.where(learned, jury.folds(pools), FOLDS)
+        return by_model(lambda model, part: jury.score(method, model, part), models, choices, pools)
+
+    return score
+
+
+def _nested(fused: pa.Table) -> dict[str, dict[str, float]]:
+    offsets = group_rows(fused, ["query_id"])[0]
+    doc_ids, scores = fused["doc_id"].to_pylist(), fused["score"].to_pylist()
+    queries = fused["query_id"].take(offsets[:-1]).to_pylist()
+    return {
+        query: dict(zip(doc_ids[start:end], scores[start:end], strict=True))
+        for query, start, end in zip(queries, offsets[:-1], offsets[1:], strict=True)
+    }

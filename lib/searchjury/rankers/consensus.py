@@ -1,0 +1,29 @@
+"""The consensus reference: the grades that the rules predict."""
+
+from functools import partial
+
+import numpy as np
+
+from searchjury.arrays import Floats
+from searchjury.pools import Pools
+from searchjury.rankers.base import Model
+from searchjury.rankers.jury import Jury, by_model
+
+_TOP_GRADE = 3
+
+
+def consensus_grades(jury: Jury, models: list[Model | None], pools: Pools) -> Floats:
+    """Grade each document by its fold's rules, which never saw its query's labels.
+
+    Labelled and unlabelled queries are treated alike, so the error measured on the first holds
+    for the second. Without rules, the result at rank r of RRF gets 3 / log2(1 + r).
+    """
+    return by_model(partial(_grades, jury), models, jury.folds(pools), pools)
+
+
+def _grades(jury: Jury, model: Model | None, pools: Pools) -> Floats:
+    scores = jury.score("rules", model, pools)
+    if model is None:
+        return np.where(np.isnan(scores), np.nan, _TOP_GRADE / np.log2(1 + pools.places(scores)))
+    line = model["grades"]
+    return np.clip(line["base"] + line["slope"] * scores, 0, line["top"])

@@ -1,0 +1,69 @@
+"""Fusions that learn how often each part of a voter's list is relevant."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from annotated_types import Interval
+
+from searchjury.arrays import Floats, Ints, owners
+from searchjury.correlation import ratio
+from searchjury.pools import Pools, Votes
+from searchjury.rankers.base import Model, Ranker, Unlearnable
+
+
+@dataclass(frozen=True)
+class PosFuse(Ranker):
+    """Σ the share of training queries on which the voter's result at that rank was relevant.
+
+    Grades count up to 1, and an unlabelled result as 0. A new voter gets the others' mean.
+    """
+
+    learns = True
+
+    def parts(self, votes: Votes) -> Ints:
+        """Return the part of its list that each vote is in, from 0."""
+        return votes.ranks - 1
+
+    def worth(self, rates: Floats, reached: Floats, lists: int) -> Floats:
+        """Return each part's points, from its summed rates and how many lists reached it."""
+        return ratio(rates, reached)
+
+    def fit(self, sample: Pools) -> Model:
+        sample = sample.take(sample.any(~np.isnan(sample.grades)))
+        votes = sample.votes
+        hits = np.nan_to_num(sample.grades).clip(0, 1)[votes.documents]
+        if not hits.any():
+            raise Unlearnable("no result is relevant")
+        parts, voters = self.parts(votes), votes.spread(votes.voters)
+        cells = np.cumsum(np.diff(owners(votes.offsets) << 32 | parts, prepend=-1) != 0) - 1
+        shares = 1 / np.bincount(cells)[cells]
+        points = {}
+        for voter, lists in zip(*np.unique(votes.voters, return_counts=True), strict=True):
+            own = voters == voter
+            rates, reached = (
+                np.bincount(parts[own], each[own]) for each in (hits * shares, shares)
+            )
+            points[sample.voters[voter]] = self.worth(rates, reached, lists).tolist()
+        return {"points": points}
+
+    def score(self, model: Model, pools: Pools) -> Floats:
+        rows = model["points"].values()
+        width = max(map(len, rows))
+        table = np.array([row + [0] * (width + 1 - len(row)) for row in rows])
+        table = np.vstack([table, table.mean(axis=0)])
+        parts = np.minimum(self.parts(pools.votes), width)
+        return pools.total(table[pools.columns(list(model["points"])), parts])
+
+
+@dataclass(frozen=True)
+class ProbFuse(PosFuse):
+    """Σ the mean share of relevant results in that segment of the voter, over its number."""
+
+    segments: Annotated[int, Interval(ge=1, le=10_000)] = 20
+
+    def parts(self, votes: Votes) -> Ints:
+        return (votes.ranks - 1) // votes.spread(-(-votes.lengths // self.segments))
+
+    def worth(self, rates: Floats, reached: Floats, lists: int) -> Floats:
+        return rates / lists / np.arange(1, len(rates) + 1)

@@ -1,0 +1,63 @@
+"""Fusions by the majority's choice between every two documents."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from annotated_types import Interval
+
+from searchjury.arrays import Bools, Floats
+from searchjury.pools import Pools
+from searchjury.rankers.base import Model, Ranker
+from searchjury.rankers.pairs import score_heads
+
+Head = Annotated[int, Interval(ge=2, le=5000)]
+
+
+@dataclass(frozen=True)
+class Condorcet(Ranker):
+    """Orders by contests won less contests lost, which also settles cycles; then by RRF.
+
+    The last of a pool scores 1, the one before it 2, and so on.
+    """
+
+    head: Head = 1000
+
+    def score(self, model: Model, pools: Pools) -> Floats:
+        def balance(positions: np.ndarray) -> Floats:
+            wins, size = _wins(positions), positions.shape[2]
+            return wins.sum(axis=2) - wins.sum(axis=1) - np.arange(size) / size
+
+        places = pools.places(score_heads(pools, list(pools.voters), self.head, balance))
+        return np.diff(pools.offsets)[pools.queries] + 1.0 - places
+
+
+@dataclass(frozen=True)
+class Mc4(Ranker):
+    """The time that a walk spends on each document.
+
+    The walk draws a document and moves there if the majority prefers it, or with chance `jump`.
+    """
+
+    jump: Annotated[float, Interval(gt=0, lt=1)] = 0.15
+    head: Head = 1000
+
+    def score(self, model: Model, pools: Pools) -> Floats:
+        def stationary(positions: np.ndarray) -> Floats:
+            size = positions.shape[2]
+            arrivals = _wins(positions) / size
+            arrivals += np.eye(size) * (1 - arrivals.sum(axis=1))[:, None]
+            system = np.eye(size) - (1 - self.jump) * arrivals
+            # Rounding lets equal chances tie, whatever the solver's own errors.
+            return np.linalg.solve(system, np.full(size, self.jump / size)).round(14)
+
+        return score_heads(pools, list(pools.voters), self.head, stationary)
+
+
+def _wins(positions: np.ndarray) -> Bools:
+    """Mark, per query, where more voters put the row's document above the column's than below."""
+    _, queries, size = positions.shape
+    above = np.zeros((queries, size, size), np.int16)
+    for of_voter in positions:
+        above += of_voter[:, :, None] < of_voter[:, None, :]
+    return above > above.transpose(0, 2, 1)

@@ -1,0 +1,153 @@
+"""Rough-set ranking rules with confidences, after Ali and Beg.
+
+The decision table has a row for each ordered pair of a query's documents with different grades.
+A row's attributes are the bits of one number: bit v says that voter v puts the first above the
+second. Its decision says that the labels do.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from searchjury.arrays import Bools, Floats
+from searchjury.pools import Pools, spoken
+from searchjury.rankers.base import Model, Ranker, Rule
+from searchjury.rankers.majority import Head
+from searchjury.rankers.pairs import labelled_pairs, score_heads
+
+Patterns = NDArray[np.uint64]
+
+_PAIRS = 30_000
+_ATTRIBUTES = 64
+_LISTED_RULES = 100
+
+
+@dataclass(frozen=True)
+class DecisionTable:
+    """Rows of attributes, each with its decision."""
+
+    patterns: Patterns
+    decisions: Bools
+
+    @classmethod
+    def of(cls, better: np.ndarray, worse: np.ndarray) -> "DecisionTable":
+        """Return the table of pairs, given the ranks of each side as voters × pairs."""
+        patterns = np.concatenate([_patterns(better, worse), _patterns(worse, better)])
+        return cls(patterns, np.arange(len(patterns)) < better.shape[1])
+
+    @cached_property
+    def classes(self) -> tuple[Patterns, np.ndarray, Floats]:
+        """The distinct patterns, how many rows have each, and the share of those that say yes."""
+        patterns, rows = np.unique(self.patterns, return_counts=True)
+        positive = np.sort(self.patterns[self.decisions])
+        yes = np.searchsorted(positive, patterns, "right") - np.searchsorted(positive, patterns)
+        return patterns, rows, yes / rows
+
+    def approximations(self) -> tuple[int, int]:
+        """Return how many rows surely say yes by their class, and how many possibly do."""
+        _, rows, confidences = self.classes
+        return int(rows[confidences == 1].sum()), int(rows[confidences > 0].sum())
+
+    @property
+    def dependency(self) -> float:
+        """γ, the share of the rows that are in pure classes."""
+        lower, upper = self.approximations()
+        return 1 - (upper - lower) / len(self.patterns)
+
+    def reduct(self, attributes: int) -> list[int]:
+        """Return a minimal set of the first attributes that keeps γ, dropping the last first.
+
+        Where γ is 0 the empty set would do, and rank nothing; then all are kept.
+        """
+        kept, table = list(range(attributes)), self
+        for attribute in reversed(range(attributes if self.dependency else 0)):
+            without = DecisionTable(table.patterns & ~np.uint64(1 << attribute), self.decisions)
+            if without.dependency == self.dependency:
+                kept.remove(attribute)
+                table = without
+        return kept
+
+
+@dataclass(frozen=True)
+class RoughSet(Ranker):
+    """Each class of a reduct is a rule. A result scores the confidences of its pairs' rules.
+
+    A pair that no rule covers counts with the share of the reduct's voters that are for it.
+    """
+
+    head: Head = 100
+
+    learns = True
+
+    def fit(self, sample: Pools) -> Model:
+        grades = np.where(sample.vote_counts > 0, sample.grades, np.nan)
+        pairs = labelled_pairs(grades, sample.queries, _PAIRS)
+        rows, places = np.unique(pairs, return_inverse=True)
+        positions = sample.matrix(sample.votes.tied_ranks, sample.voters, np.inf, rows).T
+        better, worse = (positions[:, side] for side in places.reshape(2, -1))
+        merit = np.sum(better < worse, axis=1) - np.sum(better > worse, axis=1)
+        voters = np.argsort(-merit, kind="stable")[:_ATTRIBUTES]
+        table = DecisionTable.of(better[voters], worse[voters])
+        reduct = np.sort(voters[table.reduct(len(voters))])
+        patterns, supports, confidences = DecisionTable.of(better[reduct], worse[reduct]).classes
+        return {
+            "dependency": table.dependency,
+            "reduct": [sample.voters[voter] for voter in reduct],
+            "patterns": patterns.tolist(),
+            "confidences": confidences.tolist(),
+            "supports": supports.tolist(),
+        }
+
+    def score(self, model: Model, pools: Pools) -> Floats:
+        known, confidences = np.array(model["patterns"], np.uint64), np.array(model["confidences"])
+
+        def summed(positions: np.ndarray) -> Floats:
+            patterns = _patterns(positions[..., None], positions[..., None, :])
+            found = np.searchsorted(known[:-1], patterns)
+            values, uncovered = confidences[found], known[found] != patterns
+            if uncovered.any():
+                ayes = np.bitwise_count(patterns) + 0.5
+                values = np.where(uncovered, ayes / (ayes + ayes.transpose(0, 2, 1)), values)
+            # Rounding lets equal sums tie, in whatever order they were added up.
+            return (values.sum(axis=2) - values.diagonal(axis1=1, axis2=2)).round(11)
+
+        return score_heads(pools, model["reduct"], self.head, summed)
+
+    def rules(self, model: Model) -> list[Rule]:
+        """Return the rules with the most support. The model holds all of them."""
+        listed = np.lexsort((np.negative(model["confidences"]), np.negative(model["supports"])))
+        return [
+            Rule(
+                _sentence(model["reduct"], model["patterns"][rule]),
+                model["confidences"][rule],
+                model["supports"][rule],
+            )
+            for rule in listed[:_LISTED_RULES]
+        ]
+
+
+def _patterns(first: np.ndarray, second: np.ndarray) -> Patterns:
+    """Return the attributes of pairs, from the two sides' ranks with the voters on axis 0."""
+    shape = np.broadcast_shapes(first.shape, second.shape)[1:]
+    patterns = np.zeros(shape, np.uint64)
+    for start in range(0, len(first), 8):
+        byte = np.zeros(shape, np.uint8)
+        for bit, voter in enumerate(range(start, min(start + 8, len(first)))):
+            byte |= (first[voter] < second[voter]).view(np.uint8) * np.uint8(1 << bit)
+        patterns |= byte.astype(np.uint64) << np.uint64(start)
+    return patterns
+
+
+def _sentence(voters: list[str], pattern: int) -> str:
+    ayes = [spoken(name) for bit, name in enumerate(voters) if pattern >> bit & 1]
+    noes = [spoken(name) for bit, name in enumerate(voters) if not pattern >> bit & 1]
+    clauses = [f"above another by {_listed(ayes, 'and')}"] if ayes else []
+    if noes:
+        clauses.append(f"not {'' if ayes else 'above another '}by {_listed(noes, 'or')}")
+    return f"If a result is ranked {', but '.join(clauses)}, then it is the better one."
+
+
+def _listed(names: list[str], word: str) -> str:
+    return f" {word} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -1,0 +1,108 @@
+"""The bounded, seeded sample of queries that rankers learn from."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from hashlib import blake2b
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from searchjury import frames, relational
+from searchjury.arrays import Column, Floats
+from searchjury.pools import Pools
+from searchjury.rankers.evidence import complete, pools_of, sizes
+from searchjury.relational import Frame
+
+QUERIES = 2000
+RESULTS = 4_000_000
+"""The most that the sampled queries' lists, features and labels may hold together."""
+
+_COUNTS = pa.schema(
+    {"query_id": pa.string()}
+    | dict.fromkeys(["size", "pooled", "judged", "graded", "searches"], pa.int64())
+)
+_TURNS = pa.schema({"query_id": pa.string(), "size": pa.int64(), "turn": pa.float64()})
+_PAIR = ["query_id", "doc_id"]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Pools with the grades to learn from, and the labels as given, by reference."""
+
+    pools: Pools
+    references: dict[str, pa.Table]
+
+    @classmethod
+    def draw(
+        cls, evidence: Frame, seed: int, queries: int = QUERIES, unlabelled: bool = False
+    ) -> "Sample":
+        """Take judged queries first, then those with feedback, then, if asked, the unlabelled.
+
+        Among each kind, a query's chance grows with its searches.
+        """
+        counts = relational.total(frames.apply(_count, evidence, _COUNTS), ["query_id"])
+        turns = frames.apply(partial(_turns, seed, unlabelled), counts, _TURNS)
+        if frames.is_spark(turns):
+            turns = turns.orderBy("turn", "query_id").limit(queries).toArrow()
+        turns = turns.sort_by([("turn", "ascending"), ("query_id", "ascending")])[:queries]
+        chosen = turns.select(["query_id"]).filter(np.cumsum(turns["size"].to_numpy()) <= RESULTS)
+        if frames.is_spark(evidence):
+            rows = evidence.join(frames.like(evidence, chosen), "query_id", "left_semi").toArrow()
+        else:
+            rows = evidence.filter(pc.is_in(evidence["query_id"], chosen["query_id"]))
+        return cls._of(complete(rows))
+
+    @classmethod
+    def _of(cls, rows: pa.Table) -> "Sample":
+        def labels(which: pc.Expression) -> pa.Table:
+            given = rows.select([*_PAIR, "grade", "reference"])
+            return given.filter(which & pc.field("grade").is_valid()).drop_columns("reference")
+
+        reference = pc.field("reference")
+        judgments, feedback = labels(reference == "judgments"), labels(reference == "feedback")
+        of_features = relational.join(labels(reference.is_null()), judgments, _PAIR, "left_anti")
+        judgments = relational.union([judgments, of_features])
+        # Feedback is a sum over partitions, whose last digits must not reach the models.
+        feedback = feedback.set_column(2, "grade", pc.round(feedback["grade"], 6))
+
+        pools = pools_of(rows)
+        judged, clicked = pools.grades_from(judgments), pools.grades_from(feedback)
+        has_judged, has_clicked = (pools.any(~np.isnan(each)) for each in (judged, clicked))
+        if np.all(judgments["grade"].to_numpy() > 0):
+            # Judgments that list only what is relevant say that the rest is not.
+            judged[np.isnan(judged) & has_judged[pools.queries]] = 0
+        by_judges = pools.differ(judged) | ~has_clicked
+        grades = np.maximum(np.where(by_judges[pools.queries], judged, clicked), 0)
+        references = {"judgments": judgments, "feedback": feedback}
+        return cls(replace(pools, grades=grades), {k: v for k, v in references.items() if len(v)})
+
+
+def draws(query_ids: Column, *seed: object) -> Floats:
+    """Return a number in [0, 1) for each query, fixed by its id and the seed."""
+    texts = (f"{seed}{query_id}".encode() for query_id in query_ids.to_pylist())
+    digests = b"".join(blake2b(text, digest_size=4).digest() for text in texts)
+    return np.frombuffer(digests, "<u4") / 2**32
+
+
+def _count(rows: pa.Table) -> pa.Table:
+    rows = complete(rows)
+    graded = rows["grade"].is_valid()
+    counts = [
+        rows["query_id"],
+        sizes(rows),
+        rows["reference"].is_null(),
+        pc.and_(graded, pc.not_equal(rows["reference"], "feedback").fill_null(True)),
+        graded,
+        rows["searches"].fill_null(0),
+    ]
+    return relational.total(pa.table(counts, _COUNTS.names).cast(_COUNTS), ["query_id"])
+
+
+def _turns(seed: int, unlabelled: bool, counts: pa.Table) -> pa.Table:
+    wanted = (pc.field("pooled") > 0) & (pc.field("size") <= RESULTS)
+    counts = counts.filter(wanted if unlabelled else wanted & (pc.field("graded") > 0))
+    judged, graded, searches = (counts[n].to_numpy() for n in ("judged", "graded", "searches"))
+    kind = (judged == 0).astype(int) + (graded == 0)
+    turn = kind + draws(counts["query_id"], "sample", seed) / (1 + searches)
+    return counts.append_column("turn", pa.array(turn))
