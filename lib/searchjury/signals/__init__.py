@@ -1,0 +1,1 @@
+"""Rankings of a query's results by their content and their links."""
