@@ -3,11 +3,13 @@
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
 
 from searchjury.arrays import Floats
 from searchjury.pools import Pools
 from searchjury.rankers.base import Model
 from searchjury.rankers.jury import Jury, by_model
+from searchjury.rankers.logistic import DEPTH
 
 _TOP_GRADE = 3
 
@@ -19,6 +21,14 @@ def consensus_grades(jury: Jury, models: list[Model | None], pools: Pools) -> Fl
     for the second. Without rules, the result at rank r of RRF gets 3 / log2(1 + r).
     """
     return by_model(partial(_grades, jury), models, jury.folds(pools), pools)
+
+
+def graded_results(jury: Jury, models: list[Model | None], pools: Pools) -> pa.Table:
+    """Return query_id, doc_id, grade, as deep into the voters' lists as the rules learn."""
+    grades = consensus_grades(jury, models, pools)
+    kept = np.flatnonzero(pools.best_ranks <= DEPTH)
+    columns = [pools.query_ids.take(pools.queries[kept]), pools.doc_ids.take(kept), grades[kept]]
+    return pa.table(columns, ["query_id", "doc_id", "grade"])
 
 
 def _grades(jury: Jury, model: Model | None, pools: Pools) -> Floats:

@@ -51,10 +51,13 @@ class Sample:
             rows = evidence.join(frames.like(evidence, chosen), "query_id", "left_semi").toArrow()
         else:
             rows = evidence.filter(pc.is_in(evidence["query_id"], chosen["query_id"]))
-        return cls._of(complete(rows))
+        return cls.of(rows)
 
     @classmethod
-    def _of(cls, rows: pa.Table) -> "Sample":
+    def of(cls, evidence: pa.Table) -> "Sample":
+        """Take every query. One learns from its judgments where they differ, else its feedback."""
+        rows = complete(evidence)
+
         def labels(which: pc.Expression) -> pa.Table:
             given = rows.select([*_PAIR, "grade", "reference"])
             return given.filter(which & pc.field("grade").is_valid()).drop_columns("reference")

@@ -1,0 +1,116 @@
+"""The figures of docs/ranking.md on public runs. No model scores a query that it has seen.
+
+Usage: python benchmarks/quality_ranking.py DATA [fusion] [consensus] [lambdamart]
+"""
+
+import sys
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy.stats import kendalltau
+from tabulate import tabulate
+
+from searchjury import read_judgments, read_runs
+from searchjury.pools import Pools
+from searchjury.rankers.consensus import graded_results
+from searchjury.rankers.jury import FOLDS, Jury
+from searchjury.rankers.reference import Reference
+
+METHODS = ["rrf", "comb_mnz", "rough_set", "posfuse", "wsum", "lambdamart", "rules"]
+SPLITS = 30
+JURY = Jury()
+
+
+def load(folder):
+    """Return the pools, their reference, and each query's fold: the official one, if any."""
+    judgments = read_judgments(folder / "judgments")
+    pools = Pools.of(read_runs(folder / "runs"), judgments)
+    folds, parts = JURY.folds(pools), sorted((folder / "judgments").iterdir())
+    for number, part in enumerate(parts if len(parts) == FOLDS else []):
+        folds[np.array(pc.is_in(pools.query_ids, read_judgments(part)["query_id"]))] = number
+    return pools, Reference.of("judgments", pools, judgments), folds
+
+
+def held_out(pools, folds, fit_and_score):
+    scores = np.empty(len(pools))
+    for fold in range(FOLDS):
+        scores[(folds == fold)[pools.queries]] = fit_and_score(fold, pools.take(folds == fold))
+    return scores
+
+
+def fusion(data):
+    rows = {method: [] for method in METHODS}
+    for name, measure in ("mq2008_agg", "AP"), ("dl19", "nDCG@10"), ("robust03", "nDCG@10"):
+        pools, reference, folds = load(data / name)
+        for method in METHODS:
+
+            def fit_and_score(fold, test, method=method, pools=pools, folds=folds):
+                return JURY.score(method, JURY.fit(method, pools.take(folds != fold)), test)
+
+            values = reference.of_scores(held_out(pools, folds, fit_and_score))[measure]
+            rows[method].append(np.nanmean(values))
+    headers = ["mq2008_agg MAP", "dl19 nDCG@10", "robust03 nDCG@10"]
+    print(tabulate([[method, *row] for method, row in rows.items()], headers, floatfmt=".4f"))
+
+
+def lambdamart(data):
+    """LightGBM on the engines' ranks, tuned on one training part, then refitted on all four."""
+    import lightgbm
+
+    pools, reference, folds = load(data / "mq2008_agg")
+    ranks = pools.matrix(pools.votes.ranks, pools.voters, 1000)
+    sizes, part = np.diff(pools.offsets), folds[pools.queries]
+
+    def rows(parts):
+        kept = np.isin(part, parts)
+        return lightgbm.Dataset(ranks[kept], pools.grades[kept], group=sizes[np.isin(folds, parts)])
+
+    def fit_and_score(fold, _):
+        check, *train = ((fold - back) % FOLDS for back in range(1, FOLDS))
+        trials = []
+        for leaves, least in product([4, 8, 31], [20, 100]):
+            settings = {"num_leaves": leaves, "min_data_in_leaf": least, "learning_rate": 0.05}
+            settings |= {"objective": "lambdarank", "metric": "map", "eval_at": 200, "verbose": -1}
+            stop = [lightgbm.early_stopping(50, verbose=False)]
+            trial = lightgbm.train(settings, rows(train), 500, [rows([check])], callbacks=stop)
+            trials.append((trial.best_score["valid_0"]["map@200"], trial.best_iteration, settings))
+        _, rounds, settings = max(trials, key=lambda trial: trial[0])
+        return lightgbm.train(settings, rows([check, *train]), rounds).predict(ranks[part == fold])
+
+    value = reference.of_scores(held_out(pools, folds, fit_and_score))["AP"].mean()
+    print(f"tuned LambdaMART, mq2008_agg: MAP {value:.4f}")
+
+
+def engine_means(reference):
+    votes = reference.pools.votes
+    values = np.nan_to_num(reference.of_lists(votes)["nDCG@10"])
+    return np.bincount(votes.voters, values) / len(reference.pools.query_ids)
+
+
+def consensus(data):
+    """Judge 15 queries in 52, and order the engines on the others."""
+    for name in "dl19", "robust03":
+        pools, _, _ = load(data / name)
+        judgments, count = read_judgments(data / name / "judgments"), len(pools.query_ids)
+        taus = []
+        for seed in range(SPLITS):
+            judged = np.random.default_rng(seed).permutation(count) < round(count * 15 / 52)
+            train, test = pools.take(judged), pools.take(~judged)
+            truth = engine_means(Reference.of("judgments", test, judgments))
+            orders = [engine_means(Reference.of("judgments", train, judgments))]
+            for models in [None] * FOLDS, JURY.fit_folds("rules", train):
+                grades: pa.Table = graded_results(JURY, models, test)
+                orders.append(engine_means(Reference.of("consensus", test, grades)))
+            taus.append([kendalltau(order, truth).statistic for order in orders])
+        print(f"{name}: Kendall's tau of judged queries alone, RRF, consensus")
+        print("  first six splits", np.mean(taus[:6], axis=0).round(3))
+        print(f"  {SPLITS} splits", np.mean(taus, axis=0).round(3), np.std(taus, axis=0).round(3))
+
+
+if __name__ == "__main__":
+    for study in fusion, lambdamart, consensus:
+        if study.__name__ in sys.argv[2:] or not sys.argv[2:]:
+            study(Path(sys.argv[1]))

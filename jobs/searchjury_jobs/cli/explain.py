@@ -1,0 +1,62 @@
+"""`searchjury explain`."""
+
+from collections.abc import Iterator
+from datetime import date, datetime
+
+import click
+import pyarrow.compute as pc
+
+from searchjury.errors import SearchjuryError
+from searchjury.text import fold, fold_all
+from searchjury_jobs.cli.options import warehouse_options
+from searchjury_jobs.explain_people import explain_groups
+from searchjury_jobs.explain_ranking import explain_ranking
+from searchjury_jobs.tables.feedback import QUERY_TRAFFIC
+from searchjury_jobs.tables.ingest import QUERIES
+from searchjury_jobs.warehouse import Warehouse
+
+
+@click.command()
+@click.argument("query")
+@click.argument("doc_ids", metavar="[DOC_ID]...", nargs=-1)
+@click.option(
+    "--date", "night", type=click.DateTime(["%Y-%m-%d"]), help="By default the last night."
+)
+@click.option("--method", help="The ranking to explain. By default, rules.")
+@click.option("--top", type=click.IntRange(min=1), default=10, help="How many results to show.")
+@warehouse_options
+def command(
+    warehouse: Warehouse,
+    query: str,
+    doc_ids: tuple[str, ...],
+    night: datetime | None,
+    method: str | None,
+    top: int,
+) -> None:
+    """Show the rules that placed each result of QUERY, given by its id or its text.
+
+    For a person's name, also show the people; given two DOC_IDs, why they are together or apart.
+    """
+    days = [day for day in warehouse.complete_nights() if not night or day == night.date()]
+    if not days:
+        raise SearchjuryError("there is no such complete night; `searchjury status` lists them")
+    day = days[-1]
+    for query_id in _query_ids(warehouse, day, query):
+        ranking = explain_ranking(warehouse, day, query_id, method, top, doc_ids)
+        if sections := list(
+            filter(None, [ranking, explain_groups(warehouse, day, query_id, doc_ids)])
+        ):
+            # Ids come from logs, and must not reach the terminal as commands.
+            text = "\n\n".join(sections)
+            click.echo("".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text))
+            return
+    raise SearchjuryError(f"the night of {day} has no results for that query")
+
+
+def _query_ids(warehouse: Warehouse, day: date, query: str) -> Iterator[str]:
+    """Yield what the words may mean: an id, an id made of text, or the text of a known query."""
+    yield from dict.fromkeys([query, fold(query)])
+    for table, days in (QUERIES, None), (QUERY_TRAFFIC, [day]):
+        known = warehouse.read(table, days, ["query_id", "query"])
+        found = known["query_id"].filter(pc.equal(fold_all(known["query"]), fold(query)))
+        yield from pc.unique(found).sort().to_pylist()

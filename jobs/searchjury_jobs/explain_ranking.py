@@ -1,0 +1,88 @@
+"""Why a query's results stand where they do, from the warehouse alone."""
+
+from collections.abc import Iterator, Sequence
+from datetime import date
+
+import numpy as np
+import pyarrow as pa
+
+from searchjury.errors import unknown
+from searchjury.pools import Pools, spoken
+from searchjury.rankers.evidence import complete, pools_of
+from searchjury_jobs import voting
+from searchjury_jobs.tables.aggregate import RANKINGS
+from searchjury_jobs.tables.base import Table
+from searchjury_jobs.tables.models import MODEL_VALIDATION, MODELS
+from searchjury_jobs.warehouse import Warehouse
+
+_VOTERS_SHOWN = 8
+
+
+def explain_ranking(
+    warehouse: Warehouse,
+    day: date,
+    query_id: str,
+    method: str | None,
+    top: int,
+    doc_ids: Sequence[str] = (),
+) -> str:
+    """Return the first results, or those named, each with its votes and its rules' points.
+
+    The text is empty where the night did not rank the query.
+    """
+    rows = warehouse.read(RANKINGS, [day], where={"query_id": query_id}).sort_by("rank").to_pylist()
+    methods = sorted({row["method"] for row in rows}, key=lambda name: (name != "rules", name))
+    if not methods:
+        return ""
+    method = method or methods[0]
+    if method not in methods:
+        raise unknown("method", method, methods)
+    rows = [row for row in rows if row["method"] == method]
+    results = [row for row in rows if row["doc_id"] in doc_ids] if doc_ids else rows[:top]
+    heading = f'"{query_id}" on {day}, by {method}: {len(results)} of {len(rows)} results'
+    lines = _lines(warehouse, day, method, _pools(warehouse, day, query_id), results)
+    return "\n".join([heading, *lines])
+
+
+def _pools(warehouse: Warehouse, day: date, query_id: str) -> Pools:
+    def read(table: Table) -> pa.Table:
+        days = None if table.kind == "state" else [day]
+        return warehouse.read(table, days, where={"query_id": query_id})
+
+    return pools_of(complete(voting.evidence(read, voting.VOTES)))
+
+
+def _lines(
+    warehouse: Warehouse, day: date, method: str, pools: Pools, results: list[dict]
+) -> Iterator[str]:
+    numbers = {doc_id: number for number, doc_id in enumerate(pools.doc_ids.to_pylist())}
+    own = {"method": method, "job": "learn"}
+    reasons = []
+    for text in warehouse.read(MODELS, [day], where=own)["model"].to_pylist():
+        stored = voting.Stored.from_json(text)
+        ranker = stored.jury.ranker(method)
+        if stored.serving is None:
+            yield warehouse.read(MODEL_VALIDATION, [day], where=own)["note"][0].as_py()
+        elif points := ranker.reasons(stored.serving, stored.jury.heard(ranker, pools)):
+            now = dict(zip(numbers, stored.jury.score(method, stored.serving, pools), strict=True))
+            if all(np.isclose(now.get(row["doc_id"], np.nan), row["score"]) for row in results):
+                reasons = list(zip(ranker.rules(stored.serving), points, strict=True))
+            else:
+                yield "The runs have changed since that night; run it again to see its rules."
+
+    positions = pools.matrix(pools.votes.ranks, pools.voters, np.inf)
+    for row in results:
+        yield f"\n{row['rank']}. {row['doc_id']}  score {row['score']:.4f}"
+        if (number := numbers.get(row["doc_id"])) is None:
+            continue
+        yield f"   Ranks: {_votes(pools.voters, positions[number])}"
+        for rule, earned in sorted(reasons, key=lambda reason: -reason[1][number]):
+            if earned[number] > 0:
+                trust = f"confidence {rule.confidence:.2f}, support {rule.support:,}"
+                yield f"   {earned[number]:+.3f}  {rule.rule} ({trust})"
+
+
+def _votes(voters: Sequence[str], ranks: np.ndarray) -> str:
+    best = np.argsort(ranks, kind="stable")[: np.isfinite(ranks).sum()]
+    shown = ", ".join(f"{spoken(voters[v])} {ranks[v]:.0f}" for v in best[:_VOTERS_SHOWN])
+    return shown + (f", and {len(best) - _VOTERS_SHOWN} more" if len(best) > _VOTERS_SHOWN else "")
