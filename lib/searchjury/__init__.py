@@ -7,6 +7,10 @@ from typing import Any
 _HOMES = {
     "InputError": "errors",
     "UsageError": "errors",
+    "JudgedLists": "measures",
+    "compare": "evaluation.comparison",
+    "evaluate": "evaluation.api",
+    "measure": "measures",
     "group_citations": "people.in_process",
     "fuse": "fusion",
     "read_judgments": "formats",

@@ -22,6 +22,7 @@ COMMANDS = {
     "export": "Write a table as CSV or Parquet.",
     "maintain": "Compact the tables and apply retention.",
     "forget": "Erase users, sessions or documents from a warehouse.",
+    "fit-people": "Fit the shipped parameters of person grouping on labelled names.",
     "setup": "Check Java and fetch Delta's jars, so that later runs work offline.",
 }
 
@@ -31,7 +32,8 @@ class _LazyGroup(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
-        return import_module(f"{__name__}.{name}").command if name in COMMANDS else None
+        module = f"{__name__}.{name.replace('-', '_')}"
+        return import_module(module).command if name in COMMANDS else None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

@@ -1,9 +1,12 @@
 """The results of person queries, grouped by person."""
 
+import pyarrow as pa
+
 from searchjury_jobs.tables.base import (
     COUNT,
     DOC_ID,
     ENGINE,
+    FLAG,
     NUMBER,
     QUERY_ID,
     TEXT,
@@ -46,4 +49,18 @@ PERSON_COVERAGE = Table(
         column("people", NUMBER, "Distinct people on the first page, averaged over its searches."),
         column("people_found", COUNT, "Distinct people among all engines' results."),
     ),
+)
+
+PAGE_EVIDENCE = Table(
+    "page_evidence",
+    "What one page's content says about one name, kept so that the page is not parsed again.",
+    (
+        column("content_hash", TEXT, "The document's content."),
+        column("name_hash", TEXT, "A keyed hash of the name and of the way that pages are read."),
+        column("items", TEXT, "Lines of `kind:value`. Phones and emails are keyed hashes."),
+        column("strengths", pa.binary(), "A 16-bit float for each item."),
+        column("marks", TEXT, "The few items that a group's label is made from."),
+        column("personal", FLAG, "Whether the page writes the query as a person's name."),
+    ),
+    kind="cache",
 )

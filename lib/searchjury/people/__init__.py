@@ -1,0 +1,3 @@
+"""Grouping the results of a person-name query by person."""
+
+METHODS = ("learned", "certainty")

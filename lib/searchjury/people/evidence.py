@@ -1,0 +1,206 @@
+"""What a page says about a name: its items of evidence, each the stronger the nearer to it."""
+
+import hmac
+import html
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import cache
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import numpy as np
+import pyarrow as pa
+
+from searchjury.arrays import Ints
+from searchjury.pages import MAX_CHARACTERS, MAX_LINKS, parse_page
+from searchjury.people.attributes import CAP_WORD, Found, places, take_contacts
+from searchjury.people.items import pack
+from searchjury.people.names import mention_pattern, plain
+from searchjury.people.recognition import names_a_person
+from searchjury.people.words import word_rarities
+
+VERSION = 1
+"""Part of the key under which evidence is cached: raise it when `read_page` changes."""
+FIELDS = ("url", "title", "snippet", "text", "html", "links")
+SCHEMA = pa.schema(
+    [
+        ("items", pa.string()),
+        ("strengths", pa.binary()),
+        ("marks", pa.string()),
+        ("personal", pa.bool_()),
+    ]
+)
+
+EXCERPT_CHARACTERS = 15_000
+_HEAD_CHARACTERS = 1_000
+_HALF_STRENGTH_CHARACTERS = 500
+# A word says less where there is a whole page to compare than where there is only a snippet.
+_PAGE_WORD_STRENGTH = 1 / 6
+# How many items of a kind a page keeps, and how many of them may go into a group's label.
+_ROOM = {"word": 300, "phrase": 200, "link": 50, "title": 30, "url": 20}
+_OTHER_ROOM = 10
+_MARKS = {"phrase": 12, "city": 2, "word": 3, "host": 1}
+
+_JOINER = r"(?:and|&|[A-Z]\.|(?:of|for|in|on|at|to|by|de|von|van)(?: (?:the|an?|la|der))?)"
+_PHRASE = re.compile(rf"\b(?=({CAP_WORD}[ -](?:{_JOINER} )?{CAP_WORD}))")
+# Scripts that are written without spaces are read in overlapping pairs of characters.
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff"
+_WORD = re.compile(rf"[^\W\d_{_UNSPACED}]{{3,30}}")
+_CHARACTER_PAIR = re.compile(rf"(?=([{_UNSPACED}]{{2}}))")
+# A long text is cut only before a word, which leaves no half of an email or a phone.
+_STRETCH = re.compile(r".{50}.{0,400}?(?=\s[^\W\d]|$)|.{1,450}", re.DOTALL)
+
+
+def read_pages(pages: pa.Table, secret: bytes) -> pa.Table:
+    """Return rows of `name` and any of FIELDS, with the columns of SCHEMA in place of those."""
+    fields = [field for field in FIELDS if field in pages.column_names]
+    rows = (
+        row for batch in pages.select(["name", *fields]).to_batches(64) for row in batch.to_pylist()
+    )
+    read = pa.Table.from_pylist([read_page(row["name"], row, secret) for row in rows], SCHEMA)
+    rest = pages.drop_columns(fields)
+    return pa.table([*rest.columns, *read.columns], names=[*rest.column_names, *SCHEMA.names])
+
+
+def read_page(name: str, document: Mapping[str, Any], secret: bytes) -> dict[str, Any]:
+    """Return one row of SCHEMA for a name as `name_key` gives it.
+
+    Phones and emails are hashed with the secret, and are part of no other item.
+    """
+    parts = tuple(name.split())
+    page = parse_page(document.get("html") or "")
+    url = (document.get("url") or "")[:_HEAD_CHARACTERS]
+    title, snippet = (
+        _tidy(html.unescape(head[:_HEAD_CHARACTERS]))
+        for head in (document.get("title") or page.title, document.get("snippet") or "")
+    )
+    body = _tidy((document.get("text") or page.text)[:MAX_CHARACTERS])
+    text = _excerpt(f"{title}\n{snippet}\n{body}", parts)
+    text, contacts = take_contacts(text, _host(url).rpartition(".")[2])
+    lowered = plain(text)
+    mentions = list(mention_pattern(parts).finditer(lowered))
+
+    found = [(kind, _hashed(value, secret), at) for kind, value, at in contacts]
+    found += [*places(text), *_phrases(text, lowered, parts), *_words("word", lowered, parts)]
+    distances = _distances(np.array([at for _, _, at in found], dtype=np.int64), mentions)
+    nearness = (1 / (1 + distances / _HALF_STRENGTH_CHARACTERS)).tolist()
+
+    placeless = [*_middles(text, mentions), *_words("title", _bare(title), parts)]
+    placeless += _addresses(url, [*(document.get("links") or [])[:MAX_LINKS], *page.hrefs], parts)
+    items = _strongest([*found, *placeless], nearness + [1.0] * len(placeless), bool(body))
+    lines, strengths = pack(items)
+    return {
+        "items": lines,
+        "strengths": strengths,
+        "marks": pack(_first(items, _MARKS, 0))[0],
+        "personal": names_a_person(text, mentions),
+    }
+
+
+def _strongest(
+    found: list[Found], nearness: list[float], whole_page: bool
+) -> dict[tuple[str, str], float]:
+    """Return the items that there is room for, strongest first. Common words are weak."""
+    rarities, strengths = word_rarities(), dict[tuple[str, str], float]()
+    for (kind, value, _), strength in zip(found, nearness, strict=True):
+        if kind in ("word", "phrase", "title", "url"):
+            strength *= rarities.get(value, 1.0) * (_PAGE_WORD_STRENGTH if whole_page else 1)
+        if strength > strengths.get((kind, value), 0):
+            strengths[kind, value] = strength
+    return _first(dict(sorted(strengths.items(), key=lambda i: -i[1])), _ROOM, _OTHER_ROOM)
+
+
+def _first(
+    items: dict[tuple[str, str], float], room: dict[str, int], other_room: int
+) -> dict[tuple[str, str], float]:
+    seen, kept = Counter[str](), {}
+    for (kind, value), strength in items.items():
+        seen[kind] += 1
+        if seen[kind] <= room.get(kind, other_room):
+            kept[kind, value] = strength
+    return kept
+
+
+def _tidy(text: str) -> str:
+    lines = unicodedata.normalize("NFC", text).split("\n")
+    return "\n".join(" ".join(words) for line in lines if (words := line.split()))
+
+
+def _bare(text: str) -> str:
+    return plain(take_contacts(text, "")[0])
+
+
+def _hashed(value: str, secret: bytes) -> str:
+    return hmac.digest(secret, value.encode(), "sha256")[:8].hex()
+
+
+def _distances(places: Ints, mentions: list[re.Match[str]]) -> Ints:
+    """Return how far each place is from the nearest mention or, with none, from the start."""
+    edges = np.array([-(1 << 40), *([at for m in mentions for at in m.span()] or [0]), 1 << 40])
+    after = np.searchsorted(edges, places, side="right")
+    return np.minimum(places - edges[after - 1], edges[after] - places)
+
+
+def _excerpt(text: str, parts: tuple[str, ...]) -> str:
+    """Return the stretches of a long text that are nearest to the name."""
+    if len(text) <= EXCERPT_CHARACTERS:
+        return text
+    mentions = list(mention_pattern(parts).finditer(plain(text)))
+    cuts = np.array([0, *(stretch.end() for stretch in _STRETCH.finditer(text))])
+    nearest = np.argsort(_distances(cuts[:-1], mentions), kind="stable")
+    chosen = np.sort(nearest[np.cumsum(np.diff(cuts)[nearest]) <= EXCERPT_CHARACTERS])
+    return "".join(text[cuts[i] : cuts[i + 1]] for i in chosen)
+
+
+def _phrases(text: str, lowered: str, parts: tuple[str, ...]) -> Iterator[Found]:
+    """Find adjacent cap-word pairs. Those that hold the name are on every page, and left out."""
+    for match in _PHRASE.finditer(text):
+        words = lowered[match.start() : match.end(1)].replace("-", " ").split()
+        if words[0] not in parts and words[-1] not in parts:
+            yield "phrase", match[1], match.start()
+
+
+def _words(kind: str, lowered: str, parts: tuple[str, ...]) -> list[Found]:
+    words = [(kind, m[0], m.start()) for m in _WORD.finditer(lowered) if m[0] not in parts]
+    pairs = () if lowered.isascii() else _CHARACTER_PAIR.finditer(lowered)
+    return words + [(kind, m[1], m.start()) for m in pairs if m[1] not in "".join(parts)]
+
+
+def _middles(text: str, mentions: list[re.Match[str]]) -> Iterator[Found]:
+    for mention in mentions:
+        # A middle name has a capital, and so "Kelly and Flanagan" has none.
+        if mention.lastindex and text[at := mention.start(mention.lastindex)].isupper():
+            yield from [("middle", plain(text[at]).upper(), at), ("initialled", "", at)]
+
+
+def _addresses(url: str, links: Iterable[str | None], parts: tuple[str, ...]) -> Iterator[Found]:
+    host = _host(url)
+    targets = (_host(link) for link in links if link and "//" in link)
+    yield from (("link", target, 0) for target in targets if target not in ("", host))
+    if host:
+        site = _suffixes()(host).top_domain_under_public_suffix or host
+        yield from [("host", host, 0), ("cited", host, 0), ("site", site, 0)]
+        path = "".join(_bare(unquote(url)).partition(host)[2].split())
+        folders = path.split("?")[0].split("/")[1:-1][:3]
+        for depth in range(len(folders)):
+            yield "folder", "/".join([host, *folders[: depth + 1]]), 0
+        yield from _words("url", path, parts)
+
+
+def _host(url: str) -> str:
+    with suppress(ValueError):
+        address = url[:_HEAD_CHARACTERS].strip()
+        host = urlsplit(address if "//" in address else f"//{address}").hostname or ""
+        return host.removeprefix("www.") if re.fullmatch(r"[\w.:-]+", host) else ""
+    return ""
+
+
+@cache
+def _suffixes() -> Any:
+    import tldextract
+
+    # The list of public suffixes is the one that the package carries: nothing is fetched.
+    return tldextract.TLDExtract(None, suffix_list_urls=(), include_psl_private_domains=True)

@@ -1,0 +1,92 @@
+"""The default method: a logistic model over one similarity for each kind of item."""
+
+import json
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from searchjury.arrays import Floats, Ints
+from searchjury.people.items import ALL, FACETS, KIND, KINDS, Items
+from searchjury.people.model import LabelledPairs, Model
+from searchjury.people.rarity import Background
+
+SHIPPED = Path(__file__).with_name("parameters.json")
+_COEFFICIENTS = (*KINDS, "bias")
+
+# Added to a page's squared length, so that few or faint items make no high cosine.
+_DAMPING = 0.25
+# Where labels are too few to tell, a coefficient stays near this; any other near 0.
+_EXPECTED = {"email": 5, "phone": 5, "postcode": 2, "middle": 3, "initialled": -2, "word": 8}
+_PULL = 0.5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Learned(Model):
+    """The log odds of a pair are a bias plus, per kind, a coefficient times √cosine.
+
+    An item weighs its strength on the page times its rarity among other names.
+    """
+
+    chains = False
+    coefficients: dict[str, Floats]
+    """For each facet and for ALL: one per kind, then the bias."""
+
+    @classmethod
+    def shipped(cls, background: Background) -> "Learned":
+        """Return the shipped model for one name alone, for many, or a blend of the two."""
+        fitted = json.loads(SHIPPED.read_text(encoding="utf-8"))
+        ends = [fitted["alone"], fitted["among_others"]]
+        shares = np.array([1 - background.trust, background.trust])
+        coefficients = {
+            facet: shares @ [[end[facet].get(name, 0) for name in _COEFFICIENTS] for end in ends]
+            for facet in (*FACETS, ALL)
+        }
+        threshold = float(shares @ [end["threshold"] for end in ends])
+        return cls(threshold=threshold, background=background, coefficients=coefficients)
+
+    def weigh(self, items: Items) -> Floats:
+        weights = items.strengths * self.background.rarities(items)
+        vectors = items.citations * len(KINDS) + items.kinds
+        return weights / np.sqrt(np.bincount(vectors, weights**2)[vectors] + _DAMPING)
+
+    def terms(self, facet: str, kinds: Ints, overlaps: Floats) -> Floats:
+        return self.coefficients[facet][kinds] * np.sqrt(overlaps)
+
+    def chance(self, facet: str, totals: Floats) -> Floats:
+        return expit(totals + self.coefficients[facet][-1]) * (totals != 0)
+
+    def parameters(self) -> dict[str, Any]:
+        return {"threshold": self.threshold} | {
+            facet: {n: round(float(v), 4) for n, v in zip(_COEFFICIENTS, values, strict=True) if v}
+            for facet, values in self.coefficients.items()
+        }
+
+    def fitted_on(self, pairs: LabelledPairs) -> "Learned":
+        """Return the model with new coefficients, which owe nothing to this one's."""
+        facets = {**FACETS, ALL: KINDS}
+        return replace(self, coefficients={f: _fit(pairs, kinds) for f, kinds in facets.items()})
+
+
+def _fit(pairs: LabelledPairs, kinds: tuple[str, ...]) -> Floats:
+    """Fit on the pairs that share any of these kinds. Sharing more never lowers the odds."""
+    from scipy.optimize import minimize
+
+    # A link counts alike in both directions, so the two kinds get one coefficient.
+    free = [kind for kind in kinds if kind != "cited"] + ["bias"]
+    tied = np.array([[n.replace("cited", "link") == f for f in free] for n in _COEFFICIENTS], float)
+    rows = pairs.overlaps[:, [KIND[kind] for kind in kinds]].any(axis=1)
+    inputs = np.column_stack([np.sqrt(pairs.overlaps[rows]), np.ones(rows.sum())]) @ tied
+    same, weights = pairs.same[rows], pairs.weights[rows]
+    expected = np.array([_EXPECTED.get(name, 0.0) for name in free])
+
+    def loss(coefficients: Floats) -> tuple[float, Floats]:
+        odds, away = inputs @ coefficients, coefficients - expected
+        value = weights @ (np.logaddexp(0, odds) - same * odds) + _PULL * away @ away / 2
+        return value, (weights * (expit(odds) - same)) @ inputs + _PULL * away
+
+    signs = {"bias": (None, None), "initialled": (None, 0)}
+    bounds = [signs.get(name, (0, None)) for name in free]
+    return tied @ minimize(loss, expected, jac=True, bounds=bounds).x.round(4)

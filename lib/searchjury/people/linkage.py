@@ -1,0 +1,159 @@
+"""From confidences to groups, over a few edges for each citation."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
+
+from searchjury.arrays import Bools, Floats, Ints
+from searchjury.people.model import Model
+
+EDGE = np.dtype([("a", "i4"), ("b", "i4"), ("confidence", "f8"), ("joins", "?")])
+"""Two citations of a name, by number. `joins` says that they are known to be in one group."""
+Edges = NDArray[np.void]
+
+NEIGHBOURS = 10
+STORED_NEIGHBOURS = 3
+_PLACE_BITS = 11
+
+
+def cell_edges(confidences: Floats, diagonal: bool, neighbours: int, model: Model) -> Edges:
+    """Return each row's and each column's strongest edges, and a forest of those that join.
+
+    `diagonal` says that the rows and the columns are the same citations.
+    """
+    if diagonal:
+        confidences = np.triu(confidences, 1)
+        confidences += confidences.T
+    chosen = _strongest_in_rows(confidences, neighbours)
+    chosen |= chosen.T if diagonal else _strongest_in_rows(confidences.T, neighbours).T
+    joining = confidences > model.threshold
+    if not model.chains:
+        # Between two blocks one cannot see a citation's other ties; `link` looks at those.
+        joining = _backed_in_block(confidences, joining) if diagonal else np.zeros_like(joining)
+    if diagonal:
+        chosen, joining = np.triu(chosen), np.triu(joining)
+    rows, columns = np.nonzero(joining)
+    shift = 0 if diagonal else len(confidences)
+    spanning = _forest(rows, columns + shift, confidences[rows, columns])
+    chosen[spanning[0], spanning[1] - shift] = True
+    rows, columns = np.nonzero(chosen & (confidences > 0))
+    edges = np.empty(len(rows), EDGE)
+    edges["a"], edges["b"] = rows, columns
+    edges["confidence"], edges["joins"] = confidences[rows, columns], joining[rows, columns]
+    return edges
+
+
+def link(size: int, edges: Edges, model: Model, whole: bool = True) -> tuple[Ints, Bools]:
+    """Return each citation's group, and which of the edges (each with a < b) made the groups.
+
+    Unless the model chains, a strong edge joins only if it is `_backed`; then a group joins
+    another if it has more strong edges to it than within itself. `whole` says that all the edges
+    come from one block, which has judged their backing already.
+    """
+    a, b, confidence = edges["a"], edges["b"], edges["confidence"]
+    joins = edges["joins"].copy()
+    if model.chains:
+        return _components(size, a[joins], b[joins]), joins
+    chosen = _chosen(edges, NEIGHBOURS) & (confidence > model.threshold)
+    strong = np.flatnonzero(chosen.any(axis=0))
+    if not whole:
+        ends = np.append(np.stack([a, b])[chosen], np.arange(size))
+        ties = _graph(size, ends, np.append(np.stack([b, a])[chosen], np.arange(size)))
+        joins[strong] |= _backed(
+            a[strong], b[strong], confidence[strong], lambda x, y: (ties[x] * ties[y]).sum(axis=1)
+        )
+    while True:
+        groups = _components(size, a[joins], b[joins])
+        pulls = _pulls(groups[a[strong]], groups[b[strong]], confidence[strong])
+        if not len(pulls):
+            return groups, joins
+        joins[strong[pulls]] = True
+
+
+def stored(edges: Edges, joins: Bools) -> tuple[Ints, Ints]:
+    """Return the ends of each citation's strongest edges, and of a tree across each group."""
+    strongest, joining = edges[_chosen(edges, STORED_NEIGHBOURS).any(axis=0)], edges[joins]
+    tree = _forest(joining["a"], joining["b"], joining["confidence"])
+    ends = np.append([strongest["a"], strongest["b"]], tree, axis=1).astype(np.int64)
+    return np.divmod(np.unique(ends[0] << 32 | ends[1]), 1 << 32)
+
+
+def _backed(a: Ints, b: Ints, confidence: Floats, common: Callable[[Ints, Ints], Floats]) -> Bools:
+    """Mark the strong edges that other citations back, so that no one pair or page joins people.
+
+    A third citation must be tied to both ends, and each end must be near the other's anchor, its
+    strongest such tie: a page about two people thus sides with one. `common` counts the citations
+    tied to both of two, where each is tied to itself.
+    """
+    backed = common(a, b) > 2
+    if backed.any():
+        ends, others = np.append(a[backed], b[backed]), np.append(b[backed], a[backed])
+        order = np.argsort(-np.tile(confidence[backed], 2), kind="stable")
+        _, first, place = np.unique(ends[order], return_index=True, return_inverse=True)
+        anchors = np.empty_like(ends)
+        anchors[order] = others[order][first][place]
+        backed[backed] = (common(anchors, others) > 1).reshape(2, -1).all(axis=0)
+    return backed
+
+
+def _backed_in_block(confidences: Floats, strong: Bools) -> Bools:
+    ties = strong + np.eye(len(strong), dtype=np.float32)
+    common, backed = ties @ ties, np.zeros_like(strong)
+    a, b = np.nonzero(np.triu(strong))
+    backed[a, b] = _backed(a, b, confidences[a, b], lambda x, y: common[x, y])
+    return backed
+
+
+def _strongest_in_rows(confidences: Floats, count: int) -> Bools:
+    if confidences.shape[1] <= count:
+        return np.ones(confidences.shape, dtype=bool)
+    # With the column in its low bits no two keys are equal, and ties go to the first.
+    keys = (confidences * (2 ** (31 - _PLACE_BITS) - 1)).astype(np.int32, order="C") << _PLACE_BITS
+    keys -= np.arange(keys.shape[1], dtype=np.int32)
+    return keys >= np.partition(keys, -count, axis=1)[:, -count, None]
+
+
+def _chosen(edges: Edges, count: int) -> Bools:
+    """Mark, in one row for `a` and one for `b`, the edges among that end's `count` strongest."""
+    ends, others = np.append(edges["a"], edges["b"]), np.append(edges["b"], edges["a"])
+    order = np.lexsort((others, -np.tile(edges["confidence"], 2), ends))
+    chosen = np.empty(len(order), dtype=bool)
+    chosen[order] = np.arange(len(order)) - np.searchsorted(ends[order], ends[order]) < count
+    return chosen.reshape(2, -1)
+
+
+def _pulls(a: Ints, b: Ints, confidence: Floats) -> Ints:
+    """Of edges between groups, return one for each group that another pulls more than it holds."""
+    across = np.flatnonzero(a != b)
+    if not len(across):
+        return across
+    across, size = (
+        across[np.argsort(-confidence[across], kind="stable")],
+        np.maximum(a, b).max() + 1,
+    )
+    both_ways = np.append(a[across] * size + b[across], b[across] * size + a[across])
+    pairs, first, counts = np.unique(both_ways, return_index=True, return_counts=True)
+    pulled, edges = pairs // size, np.tile(across, 2)[first]
+    order = np.lexsort((-confidence[edges], -counts, pulled))
+    best = order[np.unique(pulled[order], return_index=True)[1]]
+    return edges[best[counts[best] > np.bincount(a[a == b], minlength=size)[pulled[best]]]]
+
+
+def _graph(size: int, a: Ints, b: Ints, weights: Floats | None = None) -> csr_array:
+    ends = (a.astype(np.int32), b.astype(np.int32))
+    return csr_array((np.ones(len(a)) if weights is None else weights, ends), shape=(size, size))
+
+
+def _components(size: int, a: Ints, b: Ints) -> Ints:
+    return connected_components(_graph(size, a, b), directed=False)[1].astype(np.int64)
+
+
+def _forest(a: Ints, b: Ints, confidence: Floats) -> tuple[Ints, Ints]:
+    """Return the ends of the strongest edges that connect all that these do. Each has a < b."""
+    if len(a) < 3:
+        return a, b
+    tree = minimum_spanning_tree(_graph(b.max() + 1, a, b, 2 - confidence), overwrite=True).tocoo()
+    return tree.row, tree.col

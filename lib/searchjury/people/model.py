@@ -1,0 +1,50 @@
+"""What the two methods have in common."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+
+from searchjury.arrays import Floats, Ints
+from searchjury.people.items import KINDS, Items
+from searchjury.people.rarity import Background
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model(ABC):
+    """Gives a pair a confidence from a sum with one term for each kind of item that it shares."""
+
+    chains: ClassVar[bool]
+    """Whether any one pair above the threshold joins two groups."""
+    threshold: float
+    background: Background = field(default_factory=Background)
+
+    @abstractmethod
+    def weigh(self, items: Items) -> Floats:
+        """Return each item's weight; 0 leaves it out."""
+
+    @abstractmethod
+    def terms(self, facet: str, kinds: Ints, overlaps: Floats) -> Floats:
+        """Return the term of each overlap, which is 0 where the overlap is."""
+
+    @abstractmethod
+    def chance(self, facet: str, totals: Floats) -> Floats:
+        """Return the confidence for each sum of terms, which is 0 where the sum is."""
+
+    @abstractmethod
+    def parameters(self) -> dict[str, Any]:
+        """Return the fitted numbers, as JSON holds them."""
+
+    def confidences(self, facet: str, overlaps: Floats) -> Floats:
+        """Return the confidences of pairs whose overlaps, by kind, are along the last axis."""
+        return self.chance(facet, self.terms(facet, np.arange(len(KINDS)), overlaps).sum(axis=-1))
+
+
+@dataclass(frozen=True)
+class LabelledPairs:
+    """Pairs to learn from: their overlaps by kind, whether each is one person, and its weight."""
+
+    overlaps: Floats
+    same: Floats
+    weights: Floats

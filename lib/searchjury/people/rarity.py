@@ -1,0 +1,71 @@
+"""How common an item is among the results of other names."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from searchjury.arrays import Floats, Ints, encode, owners
+from searchjury.people.items import Items, unpack
+
+STOP_NAMES = 5
+"""An item found under this many names is a stop phrase or a popular host."""
+FULL_NAME, _FULL_BACKGROUND = 50, 30
+
+# With few names the data cannot show what is common, so the lists start from these.
+_STOP_PHRASES = (
+    "About Us,All Rights,Click Here,Contact Us,Cookie Policy,Home Page,Log In,Privacy Policy,"
+    "Read More,Rights Reserved,Sign In,Sign Up,Site Map,Terms of Service,Terms of Use,"
+    "Terms and Conditions,United States,Web Site"
+)
+_POPULAR_HOSTS = (
+    "amazon.com,en.wikipedia.org,facebook.com,geocities.com,github.com,google.com,imdb.com,"
+    "instagram.com,linkedin.com,medium.com,researchgate.net,twitter.com,wikipedia.org,x.com,"
+    "yahoo.com,youtube.com"
+)
+_ALWAYS_COMMON = [f"phrase:{phrase}" for phrase in _STOP_PHRASES.split(",")] + [
+    f"{kind}:{host}" for host in _POPULAR_HOSTS.split(",") for kind in ("host", "site", "cited")
+]
+
+
+@dataclass(frozen=True)
+class Background:
+    """Under how many of a sample of names each item was found, where that is more than one."""
+
+    pages: dict[str, int] = field(default_factory=dict)
+    """How many citations each name of the sample has."""
+    counts: pa.Table = field(
+        default_factory=pa.schema([("item", pa.string()), ("names", pa.int64())]).empty_table
+    )
+
+    @classmethod
+    def of(cls, citations: pa.Table) -> "Background":
+        """Count in rows of `name` and `items`."""
+        items, offsets = unpack(citations["items"])
+        codes, vocabulary = encode(items)
+        name_codes, names = encode(citations["name"])
+        found = np.zeros((len(names), len(vocabulary)), dtype=bool)
+        found[name_codes[owners(offsets)], codes] = True
+        counts = pa.table({"item": vocabulary, "names": found.sum(axis=0)})
+        pages = dict(zip(names.to_pylist(), np.bincount(name_codes).tolist(), strict=True))
+        return cls(pages, counts.filter(pc.field("names") > 1))
+
+    @property
+    def trust(self) -> float:
+        """How much it can tell: 0 with one name, 1 with thirty more of fifty citations each."""
+        shares = sorted(min(pages / FULL_NAME, 1) for pages in self.pages.values())
+        return min(1.0, float(np.log1p(sum(shares[:-1])) / np.log1p(_FULL_BACKGROUND)))
+
+    def names_with(self, vocabulary: pa.Array) -> Ints:
+        """Return under how many names each item was found."""
+        found = self.counts["names"].take(pc.index_in(vocabulary, self.counts["item"]))
+        always = pc.is_in(vocabulary, pa.array(_ALWAYS_COMMON))
+        return pc.if_else(always, len(self.pages) + STOP_NAMES, found.fill_null(0)).to_numpy()
+
+    def rarities(self, items: Items) -> Floats:
+        """Return 1 for an item that no other name has, falling with their logarithm towards 0."""
+        own = pc.is_in(items.names, pa.array(self.pages, pa.string())).to_numpy()
+        others = self.names_with(items.vocabulary)[items.codes] - own[items.citations]
+        by_count = 1 - np.log1p(np.arange(len(self.pages) + 2)) / np.log(len(self.pages) + 2)
+        return by_count[np.clip(others, 0, len(self.pages) + 1)]

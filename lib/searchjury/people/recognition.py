@@ -1,0 +1,76 @@
+"""Telling a person's name from other queries: by its words, then by how its results write it."""
+
+import re
+from functools import cache
+from importlib import import_module
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from searchjury.people.names import name_key, plain
+from searchjury.people.words import word_rarities
+
+PERSON = "person"
+NAMED = pa.schema([("query_id", pa.string()), ("name", pa.string()), ("marked", pa.bool_())])
+NAME_SHAPE = r"^ *[\p{L}\p{M}.,'’\"-]{1,30}( +[\p{L}\p{M}.,'’\"-]{1,30}){1,3} *$"
+"""Two to four words of letters. It means the same to Arrow and to Spark."""
+MIN_PERSONAL_SHARE = 0.3
+"""The share of its results that must write an unmarked query as a person's name."""
+
+_LOCALES = "cs_CZ da_DK de_DE en en_GB en_IE en_IN en_NZ en_US es_ES fr_FR it_IT nl_NL pt_BR"
+_EVERYDAY_WORD, _RARE_WORD = 0.25, 0.8
+_PARTICLES = frozenset({"al", "da", "de", "del", "der", "di", "la", "le", "o", "van", "von"})
+_BEFORE_A_THING = re.compile(r"\b(?:the|an?|in|at|near|your|our) $", re.IGNORECASE)
+
+
+def possible_names(queries: pa.Table, recognise: bool) -> pa.Table:
+    """Return, as NAMED, the rows of `query_id`, `query` and `kind` that are or may be names."""
+    marked = pc.utf8_lower(queries["kind"]).to_numpy() == PERSON
+    shaped = pc.and_(pc.match_substring_regex(queries["query"], NAME_SHAPE), recognise)
+    rows = queries.append_column("marked", pa.array(marked)).filter(pc.or_kleene(marked, shaped))
+    named = [
+        row | {"name": name}
+        for row in rows.to_pylist()
+        if (name := name_key(row["query"] or row["query_id"]))
+        and (row["marked"] or _reads_as_name(name))
+    ]
+    return pa.Table.from_pylist(named, NAMED)
+
+
+def _reads_as_name(name: str) -> bool:
+    parts = [part for part in name.split() if part not in _PARTICLES]
+    if len(parts) < 2:
+        return False
+    given, family = _known_names()
+    first, *inner, last = parts
+    if not all(len(part) == 1 or part in given or part in family for part in inner):
+        return False
+    if last in family and (first in given or len(first) == 1):
+        return True
+    if any(len(part) > 1 for part in inner):
+        return False
+    first_rarity, last_rarity = (word_rarities().get(part, 1.0) for part in (first, last))
+    if first in given and first_rarity > _EVERYDAY_WORD and last_rarity > _RARE_WORD:
+        return True
+    return first in family and last in given
+
+
+def names_a_person(text: str, mentions: list[re.Match[str]]) -> bool:
+    """Tell whether most mentions have capitals, and follow no article and no word of place."""
+    personal = sum(
+        text[start].isupper()
+        and text[start:end].split()[-1][0].isupper()
+        and not _BEFORE_A_THING.search(text, max(0, start - 6), start)
+        for start, end in (mention.span() for mention in mentions)
+    )
+    return 2 * personal > len(mentions)
+
+
+@cache
+def _known_names() -> tuple[set[str], set[str]]:
+    """Return the given names and the family names that Faker lists for these locales."""
+    lists = [import_module(f"faker.providers.person.{code}").Provider for code in _LOCALES.split()]
+    return (
+        {plain(name) for names in lists for name in names.first_names},
+        {plain(name) for names in lists for name in names.last_names},
+    )
