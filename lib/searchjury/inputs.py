@@ -38,9 +38,8 @@ def as_lists(runs: Any) -> Frame:
 
     A run is a path, a frame or a list of records with a row per result, `{query: {doc: score}}`
     or `{query: [doc, ...]}`. Several are a frame with `engine`, a list, or `{engine: run}`.
+    What `read_runs` returns is taken as it is.
     """
-    if _is_paths(runs):
-        return read_runs(runs)
     named = _named_runs(runs)
     if named is None:
         return _run(runs, None)
@@ -70,8 +69,13 @@ def as_judgments(judgments: Any) -> Frame:
 
 def kind_of(runs: Any) -> Any:
     """Return the object whose kind an answer takes: the runs, or the first of several."""
-    named = None if _is_paths(runs) else _named_runs(runs)
+    named = _named_runs(runs)
     return runs if named is None else next(iter(named.values()))
+
+
+def is_table(run: Any) -> bool:
+    """Tell a frame, a dict of columns or a list of records from a path or a dict by query."""
+    return not _is_paths(run) and not _is_nested(run, "runs")
 
 
 def is_one_dict(runs: Any) -> bool:
@@ -97,7 +101,7 @@ def _named_runs(runs: Any) -> Mapping[str, Any] | None:
             return isinstance(next(iter(data.values()), None), Mapping | list | tuple)
         return isinstance(data, str | PathLike) or hasattr(data, "columns")
 
-    if isinstance(runs, list | tuple) and runs and is_run(runs[0]):
+    if isinstance(runs, list | tuple) and runs and is_run(runs[0]) and not _is_paths(runs):
         return {f"{UNNAMED}{number}": run for number, run in enumerate(runs, 1)}
     if _is_nested(runs, "runs") and any(map(is_run, runs.values())):
         return {str(engine): run for engine, run in runs.items()}
@@ -106,10 +110,12 @@ def _named_runs(runs: Any) -> Mapping[str, Any] | None:
 
 def _run(run: Any, engine: str | None) -> Frame:
     name = UNNAMED if engine is None else engine
-    if _is_paths(run):
-        lists = read_runs(run)
+    if _is_paths(run) or getattr(run, "column_names", None) == LISTS.names:
+        lists = read_runs(run) if _is_paths(run) else run
+        if engine is None:
+            return lists
         if len(pc.unique(lists["engine"])) > 1:
-            raise InputError(f'{run} holds several engines, so it cannot be named "{name}"')
+            raise InputError(f'the run "{name}" holds several engines')
         return _with_engine(lists.drop_columns("engine"), name)
     if _is_nested(run, "runs"):
         query_ids, doc_ids, scores, offsets = _unnest(run, np.negative)

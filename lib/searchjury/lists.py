@@ -41,7 +41,7 @@ def rank_lists(lists: pa.Table, doc_ids: Column, scores: Floats, offsets: Ints) 
             scores[start:end],
             offsets[first : last + 1] - start,
         )
-        order = _best_first(ids, values, cuts)
+        order = best_first(ids, values, cuts)
         if order is not None:
             ids, values = ids.take(order), values[order]
         repeated = repeats(ids, cuts)
@@ -108,7 +108,7 @@ def slices(offsets: Ints, size: int = _SLICE_RESULTS) -> list[tuple[int, int]]:
     return list(pairwise(sorted({0, *cuts.tolist(), len(offsets) - 1})))
 
 
-def _best_first(doc_ids: pa.Array, scores: Floats, offsets: Ints) -> Ints | None:
+def best_first(doc_ids: pa.Array, scores: Floats, offsets: Ints) -> Ints | None:
     """Return the order that ranks every list, or None where all are ranked already."""
     continues = np.ones(len(scores) + 1, dtype=bool)
     continues[offsets] = False

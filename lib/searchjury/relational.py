@@ -1,6 +1,7 @@
 """The few relational steps between kernels, on Arrow tables and on Spark frames alike.
 
-With `frames.apply`, they let one pipeline run in process or on a cluster. Keys are never null.
+With `frames.apply`, they let one pipeline run in process or on a cluster. Null keys make a group
+in `total`, and must not be given to the other steps.
 """
 
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from searchjury.arrays import flatten, nest, owners, whole
 from searchjury.frames import is_spark
@@ -55,6 +57,19 @@ def total(rows: Frame, keys: Sequence[str]) -> Frame:
         return rows.groupBy(*keys).agg(*(F.sum(name).alias(name) for name in summed))
     sums = rows.group_by(keys, use_threads=False).aggregate([(name, "sum") for name in summed])
     return sums.rename_columns([*keys, *summed])
+
+
+def among(rows: Frame, name: str, values: Sequence[str]) -> Frame:
+    """Return the rows that have one of these texts in this column."""
+    if is_spark(rows):
+        return rows.where(rows[name].isin(list(values)))
+    kept = pc.is_in(rows[name], pa.array(values, pa.string()))
+    return rows if pc.all(kept).as_py() else rows.filter(kept)
+
+
+def first(rows: Frame, by: str, count: int) -> Frame:
+    """Return the rows with the smallest values in this column."""
+    return rows.orderBy(by).limit(count) if is_spark(rows) else rows.sort_by(by)[:count]
 
 
 def gather(rows: Frame, keys: Sequence[str]) -> Frame:

@@ -54,8 +54,8 @@ ENGINE_METRICS = Table(
 
 ENGINE_TRAFFIC = Table(
     "engine_traffic",
-    "The counts of one engine in one segment. They add up over engines and nights; the segment "
-    "`all` is the sum of the others and of the searches that have none.",
+    "The counts of one engine in one segment. Each search is in one row, so the rows add up. "
+    "Searches with no segment are under `(none)`, or under `all` if no search has one.",
     (ENGINE, _SEGMENT, *TRAFFIC_COUNTS),
 )
 

@@ -14,13 +14,13 @@ from searchjury.measures.registry import measure
 _SMOOTHING = 1e-5
 
 
-@measure("Judged")
+@measure("Judged", of_judging=True)
 def judged_share(lists: JudgedLists) -> Floats:
     """The share of the results that have a grade."""
     return ratio(lists.count(), lists.lengths)
 
 
-@measure("Unjudged", lower_is_better=True)
+@measure("Unjudged", lower_is_better=True, of_judging=True)
 def unjudged_share(lists: JudgedLists, *, cutoff: int) -> Floats:
     """Unjudged results among the first k, over k."""
     return (lists.lengths - lists.hits(0).count()) / cutoff
@@ -51,7 +51,7 @@ def inferred_average_precision(lists: JudgedLists, *, rel: float = 1) -> Floats:
     return ratio(hits.total((1 + pooled * share) / hits.rank), lists.relevant(rel))
 
 
-@measure("RBPResidual", lower_is_better=True)
+@measure("RBPResidual", lower_is_better=True, of_judging=True)
 def rbp_residual(lists: JudgedLists, *, p: float = 0.8, tail: bool = True) -> Floats:
     """How much RBP would rise if every unjudged result, and all past the end, had the best grade.
 

@@ -77,6 +77,8 @@ class Definition:
     at: str
     """The parameter that `@` sets."""
     lower_is_better: bool
+    of_judging: bool
+    """Whether it measures how much is judged, and not how good a list is."""
 
 
 DEFINITIONS: dict[str, Definition] = {}
@@ -89,6 +91,7 @@ def measure(
     summary: Summary = "mean",
     at: str = "cutoff",
     lower_is_better: bool = False,
+    of_judging: bool = False,
 ) -> Callable[[Formula], Formula]:
     """Register a function from `JudgedLists` to one number per list.
 
@@ -103,7 +106,9 @@ def measure(
             raise UsageError(f'there is a measure named "{name}" already')
         _, *parameters = inspect.signature(formula).parameters.values()
         defaults = {parameter.name: parameter.default for parameter in parameters}
-        DEFINITIONS[name] = Definition(name, formula, defaults, summary, at, lower_is_better)
+        DEFINITIONS[name] = Definition(
+            name, formula, defaults, summary, at, lower_is_better, of_judging
+        )
         ALIASES.update(dict.fromkeys(aliases, name))
         return formula
 
@@ -143,9 +148,16 @@ class Measure:
         """The last rank that counts, if there is one."""
         return self.arguments.get("cutoff")
 
+    @property
+    def reach(self) -> int | None:
+        """The last rank of a list that can bear on the value, if there is one."""
+        return None if self.arguments.get("judged_only") else self.cutoff
+
     def with_defaults(self, **defaults: Any) -> "Measure":
         """Return the measure with these values for the parameters that it has and left unset."""
-        known = {"judged_only", *self.definition.parameters} - set(self.arguments)
+        # A measure whose `rel` is None is graded unless its own name says otherwise.
+        own = {key for key, default in self.definition.parameters.items() if default is not None}
+        known = {"judged_only", *own} - set(self.arguments)
         extra = {key: value for key, value in defaults.items() if key in known}
         return Measure(self.definition, self.arguments | extra)
 
@@ -158,11 +170,17 @@ class Measure:
             raise UsageError(f"{self.name} does not give one finite number for each of these lists")
         return values
 
-    def summarise(self, values: Floats) -> float:
-        """Return the figure for all queries: their mean, unless the definition says otherwise."""
-        if self.definition.summary == "geometric":
-            return float(np.exp(np.log(np.maximum(values, GEOMETRIC_FLOOR)).mean()))
-        return float(values.sum() / (1 if self.definition.summary == "sum" else len(values)))
+    def to_average(self, values: Floats) -> Floats:
+        """Return per-query values on the scale on which they are averaged."""
+        geometric = self.definition.summary == "geometric"
+        return np.log(np.maximum(values, GEOMETRIC_FLOOR)) if geometric else values
+
+    def from_total(self, total: Any, queries: Any) -> Any:
+        """Return the figure for all queries, from the sum of what `to_average` gave."""
+        if self.definition.summary == "sum":
+            return total
+        mean = total / queries
+        return np.exp(mean) if self.definition.summary == "geometric" else mean
 
 
 _NAME = re.compile(r"(?P<name>\w+)\s*(?:\((?P<inside>.*)\))?\s*(?:@\s*(?P<at>[^@]+))?")

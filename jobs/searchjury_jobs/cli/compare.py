@@ -1,0 +1,65 @@
+"""`searchjury compare`."""
+
+from collections.abc import Sequence
+from datetime import date
+from typing import Any
+
+import click
+
+from searchjury.evaluation import summaries
+from searchjury.evaluation.comparison import MAX_TRIALS, TESTS, Comparison
+from searchjury.evaluation.tables import FORMATS
+from searchjury.measures import distinct
+from searchjury_jobs.cli.measure_options import chosen_lines, measure_options
+from searchjury_jobs.cli.options import DAYS, settings_options
+from searchjury_jobs.settings import Settings
+
+
+@click.command()
+@click.argument("files", metavar="[QRELS RUN...]", nargs=-1)
+@measure_options
+@click.option("--baseline", metavar="ENGINE", help="Test each other engine against this one only.")
+@click.option("--test", type=click.Choice(TESTS), default="t", help="The paired test, on runs.")
+@click.option(
+    "--trials",
+    type=click.IntRange(1, MAX_TRIALS),
+    help="Of the randomisation test; by default 100 a pair, and at least 10,000.",
+)
+@click.option("--warehouse", metavar="DIR", help="Decide an A/B test on this warehouse's logs.")
+@click.option("--date", "days", type=DAYS, help="The nights of the A/B test.")
+@click.option("--segment", default="all", help="The segment of the A/B test.")
+@click.option("--format", "style", type=click.Choice([*FORMATS, "json"]), default="text")
+@settings_options
+def command(
+    files: Sequence[str],
+    names: Sequence[str],
+    defaults: dict[str, Any],
+    baseline: str | None,
+    test: str,
+    trials: int | None,
+    warehouse: str | None,
+    days: list[date] | None,
+    segment: str,
+    style: str,
+    settings: Settings,
+) -> None:
+    """Test whether engines differ: runs on the judged queries, or an A/B test on its users."""
+    if warehouse is None:
+        if len(files) < 2 or days or segment != "all":
+            raise click.UsageError("give QRELS and runs, or --warehouse, --date and --baseline")
+        runs = Comparison(files[0], files[1:], distinct(chosen_lines(names, defaults)))
+        pairs = runs.pairs(test, baseline, trials, settings.seed)
+        parts = summaries.of_runs(runs.figures(), pairs, runs.studies(settings.seed), test)
+    else:
+        if not days or baseline is None or files or defaults or trials or test != "t":
+            raise click.UsageError(
+                "an A/B test needs --date and --baseline, and takes no runs or options for runs"
+            )
+        from searchjury_jobs.experiment import experiment
+        from searchjury_jobs.storage import Location
+        from searchjury_jobs.warehouse import Warehouse
+
+        opened = Warehouse.open(Location.of(warehouse, settings.storage))
+        split = settings.evaluate.traffic_split
+        parts = summaries.of_experiment(*experiment(opened, days, baseline, names, segment, split))
+    click.echo(summaries.write(parts, style))

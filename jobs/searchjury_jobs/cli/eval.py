@@ -1,0 +1,120 @@
+"""`searchjury eval`."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import click
+import numpy as np
+import pyarrow.compute as pc
+
+from searchjury.evaluation.api import nested
+from searchjury.evaluation.grid import WHOLE, Grid, Values, reach
+from searchjury.evaluation.tables import printable, render
+from searchjury.formats import read_judgments, read_runs
+from searchjury.measures import JudgedLists, distinct
+from searchjury.measures.trec_names import Line
+from searchjury_jobs.cli.measure_options import chosen_lines, measure_options
+
+_OVERALL_ONLY = ("runid", "num_q", "gm_map", "gm_bpref")
+
+
+@click.command()
+@click.argument("qrels")
+@click.argument("runs", metavar="RUN...", nargs=-1, required=True)
+@measure_options
+@click.option("-q", "--per-query", is_flag=True, help="Give each query's values too.")
+@click.option(
+    "-c",
+    "--complete",
+    is_flag=True,
+    expose_value=False,
+    help="Count a judged query that a run lacks as an empty list. This is always done.",
+)
+@click.option("-M", "--depth", type=click.IntRange(1), help="Cut every list after this rank.")
+@click.option(
+    "--format", "style", type=click.Choice(["table", "tsv", "json", "trec"]), default="table"
+)
+def command(
+    qrels: str,
+    runs: Sequence[str],
+    names: Sequence[str],
+    defaults: dict[str, Any],
+    per_query: bool,
+    depth: int | None,
+    style: str,
+) -> None:
+    """Score runs against judgments. Each may be a file or a folder, TREC or a table."""
+    lines = chosen_lines(names, defaults, style == "trec")
+    measures = distinct(lines)
+    judgments = read_judgments(qrels)
+    spelled = style == "trec" and per_query and any(line.measure is None for line in lines)
+    grid = Grid.of(read_runs(runs), judgments, depth if spelled else reach(measures, depth))
+    lacking = (grid.lists.lengths == 0).reshape(len(grid.engines), -1).sum(axis=1)
+    for engine, count in zip(grid.engines, lacking, strict=True):
+        if count:
+            note = f"lacks {count} of {len(grid.query_ids)} judged queries; they count as empty"
+            click.echo(f'searchjury: the run "{printable(engine)}" {note}', err=True)
+    values = grid.values(measures)
+    if style == "trec":
+        shown = grid.lists.condensed() if defaults.get("judged_only") else grid.lists
+        click.echo("\n".join(_trec(values, shown, lines, per_query)))
+    elif style == "json":
+        click.echo(json.dumps(nested(values.columns(per_query), per_query), indent=1))
+    else:
+        click.echo((_tsv if style == "tsv" else _table)(values, per_query))
+
+
+def _tsv(values: Values, per_query: bool) -> str:
+    columns = values.columns(per_query)
+    *labels, numbers = (column.tolist() for column in columns.values())
+    clean = {text: printable(text) for column in labels for text in set(column)}
+    rows = zip(
+        *([clean[text] for text in column] for column in labels), map(repr, numbers), strict=True
+    )
+    return "\n".join(map("\t".join, [tuple(columns), *rows]))
+
+
+def _table(values: Values, per_query: bool) -> str:
+    columns, width = values.columns(per_query), len(values.measures)
+    keys = ["engine", "query_id"] if per_query else ["engine"]
+    sums = [measure.definition.summary == "sum" for measure in values.measures]
+    numbers = zip(columns["value"].reshape(-1, width).T.tolist(), sums, strict=True)
+    cells = [[f"{x:.12g}" for x in column] if is_sum else column for column, is_sum in numbers]
+    rows = zip(*(columns[key][::width] for key in keys), *cells, strict=True)
+    return render([*keys, *(measure.name for measure in values.measures)], rows)
+
+
+def _trec(
+    values: Values, lists: JudgedLists, lines: Sequence[Line], per_query: bool
+) -> Iterator[str]:
+    """Yield trec_eval's lines, run by run."""
+    numbers = {measure.name: number for number, measure in enumerate(values.measures)}
+    query_ids, overall = values.query_ids.to_pylist(), values.overall()
+
+    def block(
+        query_id: str, scores: np.ndarray, texts: dict[str, str], left_out: Sequence[str]
+    ) -> Iterator[str]:
+        for label, measure in lines:
+            if measure and label not in left_out:
+                digits = 0 if measure.definition.summary == "sum" else 4
+                texts[label] = f"{scores[numbers[measure.name]]:.{digits}f}"
+            if label in texts:
+                yield f"{label:<22}\t{printable(query_id)}\t{texts[label]}"
+
+    spelled = [label for label, _ in lines if label.startswith("relstring")]
+    for at, engine in enumerate(values.engines):
+        for query in pc.sort_indices(values.query_ids).to_pylist() if per_query else ():
+            texts = {label: _grades(lists, at * len(query_ids) + query, label) for label in spelled}
+            yield from block(query_ids[query], values.cube[:, at, query], texts, _OVERALL_ONLY)
+        yield from block(WHOLE, overall[:, at], {"runid": printable(engine)}, ())
+
+
+def _grades(lists: JudgedLists, number: int, label: str) -> str:
+    """Return `relstring`: a character for the grade of each of a list's first results."""
+    letters = ["-"] * min(int(label.partition("_")[2] or 10), lists.lengths[number])
+    own = slice(*lists.offsets[number : number + 2])
+    for rank, grade in zip(lists.rank[own], lists.grade[own], strict=True):
+        if rank <= len(letters):
+            letters[rank - 1] = "." if grade < 0 else ">" if grade > 9 else str(int(grade))
+    return f"'{''.join(letters)}'"

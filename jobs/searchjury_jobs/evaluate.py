@@ -1,0 +1,201 @@
+"""The evaluate job: how good each engine is, against each reference and in the log."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import pandas as pd
+import pyarrow as pa
+
+from searchjury import frames
+from searchjury.evaluation import reliability
+from searchjury.evaluation.grid import WHOLE
+from searchjury.evaluation.pair_sums import CONSENSUS, pair_sums
+from searchjury.evaluation.scoring import JUDGMENTS as JUDGED
+from searchjury.evaluation.scoring import Scorer, unanswered
+from searchjury.evaluation.segments import additive
+from searchjury.evaluation.traffic import check_split, clustered_tests, log_figures
+from searchjury.evaluation.traffic_sums import FEEDBACK, log_query_values, query_counts, user_sums
+from searchjury.evaluation.verdicts import decide, engine_figures, paired_tests
+from searchjury.relational import Frame, among, collect, join, total, union
+from searchjury_jobs.night import Job, Night, Skip
+from searchjury_jobs.tables.aggregate import CONSENSUS_GRADES
+from searchjury_jobs.tables.base import Table
+from searchjury_jobs.tables.evaluate import (
+    ENGINE_COMPARISONS,
+    ENGINE_METRICS,
+    ENGINE_TRAFFIC,
+    MEASURE_RELIABILITY,
+    QUERY_METRICS,
+)
+from searchjury_jobs.tables.feedback import (
+    FEEDBACK_GRADES,
+    QUERY_TRAFFIC,
+    RESULT_LISTS,
+    TRAFFIC_COUNTS,
+    USER_TRAFFIC,
+)
+from searchjury_jobs.tables.ingest import JUDGMENTS, QUERIES, RUNS
+from searchjury_jobs.tables.models import MODEL_VALIDATION
+
+REFERENCES = {JUDGED: JUDGMENTS, FEEDBACK: FEEDBACK_GRADES, CONSENSUS: CONSENSUS_GRADES}
+# Up to this much stored input the steps run in process: Spark's fixed costs would outweigh them.
+IN_PROCESS_BYTES = 32 << 20
+IN_PROCESS_ROWS = 500_000
+VALID_TAU = 0.7
+COVERED_SHARE = 0.5
+
+_COUNTS = [column.name for column in TRAFFIC_COUNTS]
+_INPUT = (RUNS, RESULT_LISTS, QUERY_TRAFFIC, USER_TRAFFIC, QUERIES, *REFERENCES.values())
+
+Read = Callable[..., Frame]
+
+
+@dataclass
+class Results:
+    """The small tables, which the lists and the log both add to."""
+
+    figures: list[pd.DataFrame] = field(default_factory=list)
+    tests: list[pd.DataFrame] = field(default_factory=list)
+    findings: list[reliability.Finding] = field(default_factory=list)
+
+
+def run(night: Night) -> None:
+    """Score the lists and the log, then test the engines against each other."""
+    size, count = sum(map(night.size, _INPUT)), sum(map(night.rows, _INPUT))
+    small = night.is_small(size, IN_PROCESS_BYTES) and night.is_small(count, IN_PROCESS_ROWS)
+
+    def read(table: Table, *columns: str) -> Frame:
+        names = list(columns or table.schema.names)
+        return night.read_small(table, names) if small else night.read(table).select(names)
+
+    results, logged = Results(), []
+    labels, validated = _consensus_check(night.read_small(MODEL_VALIDATION))
+    if night.rows(QUERY_TRAFFIC):
+        logged = _score_log(night, read, results)
+    if night.rows(RUNS) or night.rows(RESULT_LISTS):
+        _score_lists(night, read, results, logged, labels, validated)
+    figures = [rows for rows in results.figures if len(rows)]
+    if not figures:
+        raise Skip("no searches, and no runs with judgments or a consensus")
+    metrics = pd.concat([rows.dropna(axis=1, how="all") for rows in figures], ignore_index=True)
+    headline = night.settings.evaluate.list_measures()[0].name
+    metrics["headline"] = is_headline(metrics, headline, night.settings.primary, validated)
+    _put(night, ENGINE_METRICS, metrics)
+    for tests in results.tests:
+        _put(night, ENGINE_COMPARISONS, decide(tests))
+    _put(night, MEASURE_RELIABILITY, pd.DataFrame(results.findings, columns=reliability.FINDING))
+
+
+def is_headline(metrics: pd.DataFrame, measure: str, primary: str, validated: bool) -> pd.Series:
+    """Mark the rows of this measure on the primary reference; where no list was scored, CTR's."""
+    own = metrics[(metrics.measure == measure) & (metrics.segment == WHOLE)]
+    judged = own[own.reference == JUDGED]
+    covered = (
+        len(judged) == own.engine.nunique() > 0 and judged.judged_share.mean() >= COVERED_SHARE
+    )
+    wanted = [
+        primary,
+        *[JUDGED] * int(covered),
+        FEEDBACK,
+        *[CONSENSUS] * validated,
+        JUDGED,
+        CONSENSUS,
+    ]
+    chosen = next((name for name in wanted if name in set(own.reference)), None)
+    if chosen is None:
+        return metrics.measure == "CTR"
+    return (metrics.reference == chosen) & (metrics.measure == measure)
+
+
+def _consensus_check(validation: pa.Table) -> tuple[str | None, bool]:
+    """Return the labels that the consensus was checked against, and whether they bear it out."""
+    rows = among(among(validation, "method", [CONSENSUS]), "measure", ["kendall_tau"]).to_pylist()
+    return (rows[0]["reference"], rows[0]["value"] >= VALID_TAU) if rows else (None, False)
+
+
+def _score_log(night: Night, read: Read, results: Results) -> list[str]:
+    """Add the measures of the log, and return the engines that it has."""
+    queries = read(QUERY_TRAFFIC, "engine", "query_id", "segment", *_COUNTS)
+    night.put(QUERY_METRICS, log_query_values(queries))
+    traffic = collect(
+        total(read(QUERY_TRAFFIC, "engine", "segment", *_COUNTS), ["engine", "segment"])
+    )
+    night.put(ENGINE_TRAFFIC, additive(traffic))
+    sums = user_sums(read(USER_TRAFFIC)).to_pandas()
+    distinct = query_counts(queries).to_pandas().set_index(["segment", "engine"]).queries
+    results.figures.append(log_figures(sums).join(distinct, on=["segment", "engine"]))
+    split = check_split(sums, night.settings.evaluate.traffic_split)
+    results.tests.append(clustered_tests(sums, split))
+    if len(split) > 1:
+        found = split.drop(columns="planned").melt("engine").dropna().to_numpy()
+        results.findings += [(FEEDBACK, "traffic_split", "users", *row) for row in found]
+    return traffic["engine"].unique().to_pylist()
+
+
+def _score_lists(
+    night: Night,
+    read: Read,
+    results: Results,
+    logged: list[str],
+    labels: str | None,
+    validated: bool,
+) -> None:
+    references = {
+        name: read(table, "query_id", "doc_id", "grade")
+        for name, table in REFERENCES.items()
+        if night.rows(table)
+    }
+    if not references:
+        return
+    measures = night.settings.evaluate.list_measures()
+    scorer, lists = Scorer(measures), _lists(night, read, references.get(JUDGED), logged)
+    scored = scorer.score(lists, references)
+    scored = night.keep(scored) if frames.is_spark(scored) else scored
+    night.put(QUERY_METRICS, scorer.query_values(scored))
+    sums = pair_sums(scored, scorer, labels).to_pandas()
+    results.figures.append(engine_figures(sums, measures))
+    results.tests.append(paired_tests(sums, measures, validated))
+    results.findings += reliability.measure_studies(sums, measures)
+    engines = sums.engine_a[sums.reference == JUDGED].nunique()
+    if engines > 1:
+        seed = night.settings.seed
+        results.findings += reliability.pool_studies(
+            lists, references[JUDGED], measures, engines, seed
+        )
+
+
+def _lists(night: Night, read: Read, judgments: Frame | None, logged: list[str]) -> Frame:
+    """Return the logged lists and the runs', with an empty one where a run left a query out.
+
+    An engine of the log is scored on the queries that it was asked, and so is a run that has
+    only people's names, which is there to be grouped.
+    """
+    shown = [read(RESULT_LISTS)] if night.rows(RESULT_LISTS) else []
+    if not night.rows(RUNS):
+        return shown[0]
+    runs, asked = read(RUNS, "engine", "query_id", "doc_ids"), read(RUNS, "engine", "query_id")
+    people = among(read(QUERIES, "query_id", "kind"), "kind", ["person"])
+    asked = join(asked, people, ["query_id"], "left_anti")
+    offline = set(collect(total(asked.select(["engine"]), ["engine"]))["engine"].to_pylist()) - set(
+        logged
+    )
+    if offline:
+        own = among(read(RUNS, "engine", "query_id"), "engine", sorted(offline))
+        runs = union([runs, unanswered(own, judgments)])
+    if night.rows(QUERIES):
+        runs = join(runs, read(QUERIES, "query_id", "segment"), ["query_id"], "left_outer")
+    return union([runs, *shown])
+
+
+def _put(night: Night, table: Table, rows: pd.DataFrame) -> None:
+    if len(rows):
+        rows = rows.reindex(columns=table.schema.names)
+        night.put(table, pa.Table.from_pandas(rows, table.schema, preserve_index=False))
+
+
+JOB = Job(
+    "evaluate",
+    reads=(*_INPUT, MODEL_VALIDATION),
+    writes=(QUERY_METRICS, ENGINE_METRICS, ENGINE_TRAFFIC, ENGINE_COMPARISONS, MEASURE_RELIABILITY),
+    run=run,
+)

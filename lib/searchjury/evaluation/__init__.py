@@ -1,0 +1,1 @@
+"""Scores of engines against references, and how far they can be trusted."""

@@ -1,0 +1,58 @@
+"""`searchjury.evaluate`: the figures of runs."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import pyarrow as pa
+
+from searchjury import frames, inputs
+from searchjury.evaluation.grid import Grid, reach
+from searchjury.evaluation.scoring import Scorer
+from searchjury.measures import DEFAULT_MEASURES, resolve
+from searchjury.relational import Frame, collect
+
+Names = str | Iterable[object]
+
+
+def evaluate(
+    judgments: Any, runs: Any, measures: Names = DEFAULT_MEASURES, *, per_query: bool = False
+) -> Any:
+    """Score runs against judgments. A judged query that a run lacks counts as an empty list.
+
+    Frames give a frame of their kind, with engine, query_id, measure and value. The query `all`
+    has the figure for all queries, and `per_query` adds the others. Dicts and paths give
+    `{engine: {measure: value}}`, or with `per_query` `{engine: {query_id: {measure: value}}}`;
+    one run as a dict by query gives what is inside.
+    """
+    chosen, given = resolve(measures), inputs.kind_of(runs)
+    lists, grades = read(judgments, runs)
+    if frames.is_spark(lists):
+        values = Scorer(chosen).values(Scorer(chosen).score_runs(lists, grades))
+    else:
+        values = Grid.of(lists, grades, reach(chosen)).values(chosen)
+    columns = values.columns(per_query)
+    if frames.is_pandas(given):
+        import pandas as pd
+
+        return pd.DataFrame(columns, copy=False)
+    if inputs.is_table(given):
+        return frames.like(given, pa.table(columns))
+    by_engine = nested(columns, per_query)
+    return by_engine[inputs.UNNAMED] if inputs.is_one_dict(runs) else by_engine
+
+
+def read(judgments: Any, runs: Any) -> tuple[Frame, Frame]:
+    """Return the ranked lists and the judgments, both where the runs are: in Spark or in memory."""
+    grades, lists = inputs.as_judgments(judgments), inputs.as_lists(runs)
+    if frames.is_spark(lists) and not frames.is_spark(grades):
+        return lists, frames.like(lists, grades)
+    return lists, grades if frames.is_spark(lists) else collect(grades)
+
+
+def nested(columns: dict[str, Any], per_query: bool) -> dict[str, Any]:
+    """Return `Values.columns` as dicts by engine, then query if asked for, then measure."""
+    by_engine: dict[str, Any] = {}
+    for engine, query_id, name, value in zip(*(c.tolist() for c in columns.values()), strict=True):
+        own = by_engine.setdefault(engine, {})
+        (own.setdefault(query_id, {}) if per_query else own)[name] = value
+    return by_engine
