@@ -29,7 +29,7 @@ def explain_groups(
     ties = defaultdict[str, dict[str, Row]](dict)
     for pair in sorted(pairs, key=lambda p: (-p["confidence"], p["doc_a"], p["doc_b"])):
         ties[pair["doc_a"]][pair["doc_b"]] = ties[pair["doc_b"]][pair["doc_a"]] = pair
-    return "\n".join(_two(*doc_ids, people, ties) if len(doc_ids) == 2 else _overview(people))
+    return "\n".join(_two(doc_ids[0], doc_ids[1], people, ties) if doc_ids else _overview(people))
 
 
 def _overview(people: dict[str, Row]) -> list[str]:

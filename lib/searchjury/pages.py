@@ -26,7 +26,7 @@ class Page(NamedTuple):
 
     def links(self, url: str | None = None) -> list[str]:
         """Return the distinct targets of the links, resolved against the page's address."""
-        targets = {}
+        targets: dict[str, None] = {}
         for href in self.hrefs:
             with suppress(ValueError):
                 targets[urldefrag(urljoin(url or "", href)).url] = None

@@ -2,12 +2,12 @@
 
 from functools import partial
 
-import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from searchjury import frames
 from searchjury.people.recognition import NAME_SHAPE, NAMED, PERSON, possible_names
+from searchjury.relational import union
 from searchjury_jobs.night import Job, Night, Skip
 from searchjury_jobs.shared_steps import LIST_TABLES, has_lists
 from searchjury_jobs.tables.feedback import QUERY_TRAFFIC
@@ -42,14 +42,14 @@ def _possible_names(night: Night) -> DataFrame | None:
     kernel = partial(possible_names, recognise=night.settings.people.recognise)
     listed, texts = night.read(QUERIES), ["query_id", "query"]
     marked = F.lower("kind") == PERSON
-    if night.rows(QUERIES) + night.rows(QUERY_TRAFFIC) <= FEW_QUERIES:
+    if night.is_small(night.rows(QUERIES) + night.rows(QUERY_TRAFFIC), FEW_QUERIES):
         tables = [night.read_small(QUERIES), night.read_small(QUERY_TRAFFIC, texts)]
-        found = frames.apply(kernel, pa.concat_tables(tables, promote_options="default"), NAMED)
+        found = frames.apply(kernel, union(tables), NAMED)
         if not len(found):
             return None
         names = night.spark.createDataFrame(found)
     else:
-        queries = listed.unionByName(night.read(QUERY_TRAFFIC).select(texts), True)
+        queries = union([listed, night.read(QUERY_TRAFFIC).select(texts)])
         shaped = queries.select(*texts, "kind").where(marked | F.col("query").rlike(NAME_SHAPE))
         names = frames.apply(kernel, shaped.distinct(), NAMED)
     # One id may have been typed in several ways. A query marked as another kind is no name.

@@ -38,7 +38,8 @@ def group_results(night: Night, queries: DataFrame) -> None:
     earlier = night.history(PERSON_GROUPS, night.earlier_nights(settings.memory_nights))
     citations = steps.of_people(_with_evidence(night, results))
     citations = steps.with_people(citations, night.read(PEOPLE), earlier)
-    choice = (_group_here if count <= FEW_CITATIONS else _group_on_spark)(night, citations)
+    group = _group_here if night.is_small(count, FEW_CITATIONS) else _group_on_spark
+    choice = group(night, citations)
     if night.rows(PERSON_GROUPS):
         groups = night.read(PERSON_GROUPS)
         night.put(PERSON_COVERAGE, steps.coverage(lists, groups, settings.first_page))

@@ -61,7 +61,7 @@ def _group(
     numbers, joins = link(len(doc_ids), edges, model, whole=len(cells) == 1)
     groups = numbers.tolist()
     ids = person_ids(query_id, doc_ids, groups, citations["earlier_id"])
-    marks = [lines.split("\n") if lines else [] for lines in citations["marks"]]
+    marks: list[list[str]] = [lines.split("\n") if lines else [] for lines in citations["marks"]]
     labels = label_groups(groups, marks, rarities)
     return {
         "query_id": query_id,

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from searchjury import frames
-from searchjury.arrays import Ints, flatten, nest, offsets_of, owners, ranks
+from searchjury.arrays import Ints, nest, offsets_of, ranks
 from searchjury.errors import InputError, unknown
 from searchjury.lists import group_rows, slices
 from searchjury.people import METHODS, pairs
@@ -21,6 +21,7 @@ from searchjury.people.model import Model
 from searchjury.people.names import name_key
 from searchjury.people.rarity import FULL_NAME
 from searchjury.people.training import SAMPLE_CITATIONS, SAMPLE_QUERIES, choose_model
+from searchjury.relational import collect, scatter
 
 _KEYS = ["query_id", "doc_id"]
 _BATCH_ROWS = 4_000
@@ -156,9 +157,7 @@ def _cells(citations: pa.Table, offsets: Ints, block_citations: int) -> Iterator
 
 
 def _unnest(names: pa.Table, column: str) -> pa.Table:
-    values, offsets = flatten(names[column])
-    query_ids = names["query_id"].take(owners(offsets))
-    return pa.Table.from_struct_array(values).add_column(0, "query_id", query_ids)
+    return scatter(names.rename_columns({column: "rows"}), ["query_id"]).drop_columns("group")
 
 
 def _places(wanted: pa.Table, rows: pa.Table) -> Ints:
@@ -174,7 +173,7 @@ def _columns(data: Any, what: str, required: Sequence[str], optional: Sequence[s
     """Return these columns of a caller's frame, as text."""
     if isinstance(data, list) and not data:
         data = {name: [] for name in required}
-    table = data.toArrow() if frames.is_spark(data) else frames.to_arrow(data)
+    table = frames.to_arrow(collect(data))
     for name in required:
         if name not in table.column_names or table[name].null_count:
             raise InputError(f"every row of the {what} needs a {name}")

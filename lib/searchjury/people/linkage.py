@@ -101,7 +101,7 @@ def _backed(a: Ints, b: Ints, confidence: Floats, common: Callable[[Ints, Ints],
 
 def _backed_in_block(confidences: Floats, strong: Bools) -> Bools:
     ties = strong + np.eye(len(strong), dtype=np.float32)
-    common, backed = ties @ ties, np.zeros_like(strong)
+    common, backed = (ties @ ties).astype(float), np.zeros_like(strong)
     a, b = np.nonzero(np.triu(strong))
     backed[a, b] = _backed(a, b, confidences[a, b], lambda x, y: common[x, y])
     return backed

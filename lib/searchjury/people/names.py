@@ -51,6 +51,7 @@ def mention_pattern(parts: tuple[str, ...]) -> re.Pattern[str]:
         rf"{initial}\.\s?(?:([a-z])\.\s?)?{last}",
         rf"{last}, ?{initial}\.",
         # The query itself may have had the surname first.
+        rf"{first}, ?{last}",
         rf"{last} ([a-z])\.? {first}",
         rf"{last_initial}\. ?{first}",
     ]

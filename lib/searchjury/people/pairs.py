@@ -56,7 +56,7 @@ def describe_pairs(pairs: pa.Table, model: Model) -> pa.Table:
     overlaps = Overlaps(items, model.weigh(items))
     pair, kinds, codes, weights = overlaps.common(np.arange(count), np.arange(count, 2 * count))
     slots = pair.astype(np.int64) * len(KINDS) + kinds
-    totals = np.bincount(slots, weights, count * len(KINDS)).reshape(count, -1)
+    totals = np.bincount(slots, weights, count * len(KINDS)).reshape(count, -1).astype(float)
 
     silent = np.zeros(totals.shape, dtype=bool)
     for implied, by in _IMPLIED:

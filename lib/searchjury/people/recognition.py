@@ -72,5 +72,5 @@ def _known_names() -> tuple[set[str], set[str]]:
     lists = [import_module(f"faker.providers.person.{code}").Provider for code in _LOCALES.split()]
     return (
         {plain(name) for names in lists for name in names.first_names},
-        {plain(name) for names in lists for name in names.last_names},
+        {plain(name).rpartition(" ")[2] for names in lists for name in names.last_names},
     )

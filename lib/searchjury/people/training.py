@@ -24,7 +24,7 @@ SAMPLE_QUERIES, SAMPLE_CITATIONS = 50, 150
 FOLDS = 5
 REFIT_NAMES = 3
 """The fewest labelled names on which `learned` is refitted."""
-_THRESHOLDS = np.linspace(0.55, 0.9, 8).round(2)
+_THRESHOLDS = np.linspace(0.65, 0.9, 6).round(2)
 
 
 @dataclass(frozen=True)
@@ -63,8 +63,8 @@ def choose_model(sample: pa.Table, method: str) -> Choice:
     """
     background, names = Background.of(sample), len(_labelled_names(sample))
     if not names:
-        model = (Certainty if method == "certainty" else Learned.shipped)(background=background)
-        return Choice(model, method, "as shipped: there are no labels", {}, 0)
+        start = (Certainty if method == "certainty" else Learned.shipped)(background=background)
+        return Choice(start, method, "as shipped: there are no labels", {}, 0)
 
     results: dict[str, list[dict[str, float]]] = {}
     for name, model, held_out in cross_validate(sample):
