@@ -1,0 +1,65 @@
+"""`searchjury related`."""
+
+import json
+from dataclasses import asdict
+from datetime import datetime
+
+import click
+
+from searchjury.errors import SearchjuryError
+from searchjury_jobs.cli.options import warehouse_options
+from searchjury_jobs.suggestions import Answer, look_up, mined_sources
+from searchjury_jobs.warehouse import Warehouse
+
+_HEADER = "rank    narrowed     widened  support       lift  keyword"
+_ROW = "{rank:4} {narrowed_hits:11} {widened_hits:11} {support:8.3f} {lift:10.1f}  {related}"
+
+
+@click.command()
+@click.argument("words", metavar="WORD...", nargs=-1, required=True)
+@click.option(
+    "--date", "night", type=click.DateTime(["%Y-%m-%d"]), help="By default the last night."
+)
+@click.option("--source", type=click.Choice(["documents", "searches"]), help="By default both.")
+@click.option("--format", "format_", type=click.Choice(["table", "json"]), default="table")
+@warehouse_options
+def command(
+    warehouse: Warehouse,
+    words: tuple[str, ...],
+    night: datetime | None,
+    source: str | None,
+    format_: str,
+) -> None:
+    """Suggest keywords for the records that hold every WORD. Quote a keyword of several words.
+
+    `narrowed` is the hits left by adding the suggestion with AND, `widened` those given by OR.
+    """
+    days = [day for day in warehouse.complete_nights() if not night or day == night.date()]
+    if not days:
+        raise SearchjuryError("there is no such complete night; `searchjury status` lists them")
+    sources = [
+        mined for mined in mined_sources(warehouse, days[-1]) if source in (None, mined.name)
+    ]
+    if not sources:
+        raise SearchjuryError(f"the night of {days[-1]} mined no {source or 'keywords'}")
+    answers = look_up(sources, words)
+    if not answers:
+        click.echo(f"Not among the keywords of {days[-1]}: {_shown(words, ' or ')}", err=True)
+    if format_ == "json":
+        click.echo(json.dumps([asdict(answer) for answer in answers], indent=2))
+    elif answers:
+        click.echo("\n\n".join(map(_table, answers)))
+
+
+def _table(answer: Answer) -> str:
+    hits = "too few hits to show" if answer.hits is None else f"{answer.hits} hits"
+    rows = [
+        _ROW.format_map(row | {"related": _shown([row["related"]])}) for row in answer.suggestions
+    ]
+    title = f"{_shown(answer.keywords, ' AND ')}: {hits} in {answer.source}"
+    return "\n".join([title, _HEADER, *rows] if rows else [title, "no suggestions"])
+
+
+def _shown(keywords: list[str] | tuple[str, ...], joint: str = "") -> str:
+    """Join keywords, escaping what a terminal would take for a command."""
+    return joint.join(word if word.isprintable() else ascii(word) for word in keywords)

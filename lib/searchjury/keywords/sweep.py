@@ -1,0 +1,116 @@
+"""How many records a keyword's rules reach at every threshold, in one pass over the records.
+
+A rule's level is the number of swept thresholds that its support meets, and a record is reached
+up to the highest level among its keywords. So a histogram of those levels holds the whole sweep.
+"""
+
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from searchjury import frames
+from searchjury.arrays import Floats, Ints, offsets_of, owners
+from searchjury.keywords import roc
+from searchjury.keywords.counting import Vocabulary, apply_to_rules
+from searchjury.keywords.options import Options
+from searchjury.keywords.rules import Rules
+from searchjury.lists import slices
+from searchjury.relational import Frame, collect, total
+
+# A band's sample holds about this many hits, within these bounds on its number of keywords.
+_SAMPLE_HITS, _FEWEST, _MOST = 100_000, 25, 2_000
+# Level n weighs 2^(32 n), so the exponent of a sum of weights gives the highest level in it.
+_BITS = 32
+_SLICE_PRODUCTS = 1 << 22
+_LEVELS = pa.schema(dict.fromkeys(["keyword", "related", "lacking", "holding"], pa.int32()))
+_CELLS = pa.schema({"cell": pa.int64(), "records": pa.int64()})
+
+
+def sample_keywords(hits: Ints) -> Ints:
+    """Return the keywords that stand for each band: all, or a number spread evenly through it."""
+    bands = roc.bands(hits)
+    sample = [np.zeros(0, dtype=np.int64)]
+    for band in np.unique(bands[bands > 0])[::-1]:
+        members = np.flatnonzero(bands == band)
+        size = min(len(members), np.clip(_SAMPLE_HITS // roc.BOUNDS[band], _FEWEST, _MOST))
+        sample.append(members[(2 * np.arange(size) + 1) * len(members) // (2 * size)])
+    return np.concatenate(sample)
+
+
+def rule_levels(
+    records: Frame, vocabulary: Vocabulary, keywords: Ints, options: Options, *, leave_out: bool
+) -> pa.Table:
+    """Return the levels of the keywords' rules for a record `lacking` or `holding` the keyword.
+
+    With `leave_out`, each is the level that the rule would have, had that record not been mined.
+    """
+
+    def levels(rules: Rules) -> pa.Table:
+        lacking, holding = (
+            _levels(rules.without_record(with_keyword=side) if leave_out else rules, options)
+            for side in (False, True)
+        )
+        table = pa.table([rules.keyword, rules.related, lacking, holding], names=_LEVELS.names)
+        return table.filter(lacking + holding > 0)
+
+    return collect(apply_to_rules(levels, _LEVELS, records, vocabulary, keywords))
+
+
+def count_reached(records: Frame, vocabulary: Vocabulary, keywords: Ints, levels: pa.Table) -> Ints:
+    """Return the records reached, by keyword, side (lacking, holding) and swept threshold.
+
+    The keywords must be in rising order.
+    """
+    places = levels["related"].to_numpy(), np.searchsorted(keywords, levels["keyword"].to_numpy())
+    lacking, holding = (
+        sparse.csr_array(
+            (np.ldexp(1.0, _BITS * levels[side].to_numpy()), places),
+            (len(vocabulary.hits), len(keywords)),
+        )
+        for side in ("lacking", "holding")
+    )
+    kernel = partial(_count_batch, vocabulary, keywords, lacking, holding)
+    cells = collect(total(frames.apply(kernel, records, _CELLS), ["cell"]))
+    histogram = np.zeros((len(keywords), 2, len(roc.SWEPT) + 1), dtype=np.int64)
+    histogram.flat[cells["cell"].to_numpy()] = cells["records"].to_numpy()
+    return histogram[:, :, :0:-1].cumsum(axis=2)[:, :, ::-1]
+
+
+def _levels(rules: Rules, options: Options) -> Ints:
+    kept = rules.candidates(options)
+    levels = np.zeros(len(kept), dtype=np.int64)
+    levels[kept] = np.searchsorted(roc.SWEPT, rules[kept].support, side="right")
+    return levels
+
+
+def _count_batch(
+    vocabulary: Vocabulary,
+    keywords: Ints,
+    lacking: sparse.csr_array,
+    holding: sparse.csr_array,
+    records: pa.Table,
+) -> pa.Table:
+    matrix = vocabulary.matrix(records)
+    shape = len(keywords), len(roc.SWEPT) + 1
+
+    def tally(keyword: Ints, weights: Floats) -> Ints:
+        cells = keyword * shape[1] + np.frexp(weights)[1] // _BITS
+        return np.bincount(cells, minlength=np.prod(shape)).reshape(shape)
+
+    histogram = np.zeros((shape[0], 2, shape[1]), dtype=np.int64)
+    for first, last in slices(offsets_of(matrix @ np.diff(lacking.indptr)), _SLICE_PRODUCTS):
+        part = matrix[first:last]
+        sums = part @ lacking
+        histogram[:, 0] += tally(sums.indices, sums.data)
+        # That took every record to lack every keyword. Those that hold one change sides.
+        record, keyword = part[:, keywords].nonzero()
+        if len(record):
+            held = part[record]
+            pair = owners(held.indptr)
+            rule = held.indices, keyword[pair]
+            histogram[:, 0] -= tally(keyword, np.bincount(pair, lacking[rule]))
+            histogram[:, 1] += tally(keyword, np.bincount(pair, holding[rule]))
+    cells = np.flatnonzero(histogram)
+    return pa.table({"cell": cells, "records": histogram.flat[cells]})
