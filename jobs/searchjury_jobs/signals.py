@@ -6,9 +6,8 @@ from functools import partial
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from searchjury.feedback.steps import per_key
 from searchjury.frames import apply, is_spark, like
-from searchjury.relational import Frame, collect, join, total
+from searchjury.relational import Frame, collect, join, per_key, total
 from searchjury.signals.content import CONTENT, analyse
 from searchjury.signals.links import DAMPING, edges, pagerank
 from searchjury.signals.similarity import RANKINGS, Similarity, rank_by_text, ranked
@@ -30,7 +29,7 @@ def run(night: Night) -> None:
         raise Skip("no documents")
     if not has_lists(night):
         raise Skip("no result lists")
-    small = sum(map(night.size, (DOCUMENTS, *LIST_TABLES))) <= IN_PROCESS_BYTES
+    small = night.is_small(sum(map(night.size, (DOCUMENTS, *LIST_TABLES))), IN_PROCESS_BYTES)
 
     def keep(rows: Frame) -> Frame:
         return collect(rows) if small else night.keep(rows)
@@ -53,7 +52,7 @@ def run(night: Night) -> None:
     count = links.count() if is_spark(links) else len(links)
     if count:
         doc_ids = documents.select(["doc_id"])
-        if count + night.rows(DOCUMENTS) <= IN_PROCESS_GRAPH:
+        if night.is_small(count + night.rows(DOCUMENTS), IN_PROCESS_GRAPH):
             scores = like(doc_ids, pagerank(collect(doc_ids), collect(links)))
         else:
             scores = distributed_pagerank(doc_ids, links, night.keep)

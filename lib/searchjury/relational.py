@@ -4,7 +4,7 @@ With `frames.apply`, they let one pipeline run in process or on a cluster. Null 
 in `total`, and must not be given to the other steps.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from searchjury.arrays import flatten, nest, owners, whole
-from searchjury.frames import is_spark
+from searchjury.arrays import flatten, nest, owners, ranks, whole
+from searchjury.frames import Kernel, apply, is_spark
 from searchjury.lists import group_rows
 
 Frame = Any
@@ -30,8 +30,8 @@ def collect(rows: Frame) -> pa.Table:
     return rows.toArrow() if is_spark(rows) else rows
 
 
-def constant(rows: Frame, name: str, value: str) -> Frame:
-    """Return the rows with one more column, which holds this text."""
+def constant(rows: Frame, name: str, value: object) -> Frame:
+    """Return the rows with one more column, which holds this value."""
     if not is_spark(rows):
         return rows.append_column(name, pa.repeat(value, len(rows)))
     from pyspark.sql import functions as F
@@ -109,3 +109,62 @@ def join(left: Frame, right: Frame, keys: Sequence[str], how: str = "inner") -> 
         if name not in keys:
             joined = joined.append_column(name, right[name].take(pairs["_right"]))
     return joined
+
+
+def top(rows: Frame, keys: Sequence[str], most: str, then: str, count: int) -> Frame:
+    """Return each key's rows with the greatest `most`. The smallest `then` breaks a tie."""
+    if is_spark(rows):
+        from pyspark.sql import Window
+        from pyspark.sql import functions as F
+
+        place = F.row_number().over(Window.partitionBy(*keys).orderBy(F.desc(most), then))
+        return rows.withColumn("_place", place).where(F.col("_place") <= count).drop("_place")
+    by = [*((key, "ascending") for key in keys), (most, "descending"), (then, "ascending")]
+    rows = rows.sort_by(by)
+    return rows.filter(ranks(group_rows(rows, keys)[0]) <= count)
+
+
+def renamed(rows: Frame, old: str, new: str) -> Frame:
+    """Return the rows with another name for one column."""
+    return rows.withColumnRenamed(old, new) if is_spark(rows) else rows.rename_columns({old: new})
+
+
+def where(rows: Frame, **values: object) -> Frame:
+    """Return the rows whose columns have these values."""
+    for name, value in values.items():
+        rows = rows.filter(rows[name] == value if is_spark(rows) else pc.equal(rows[name], value))
+    return rows
+
+
+def unnest(gathered: Frame, keys: Sequence[str]) -> Frame:
+    """Undo `gather` without a kernel."""
+    if not is_spark(gathered):
+        return scatter(gathered, keys).drop_columns("group")
+    from pyspark.sql import functions as F
+
+    return gathered.select(*keys, F.inline("rows"))
+
+
+def per_key(kernel: Kernel, rows: Frame, key: str, schema: pa.Schema) -> Frame:
+    """Run a kernel on batches that hold all the rows of each of their keys, in any order."""
+    if not is_spark(rows):
+        return apply(kernel, rows, schema)
+    return apply(lambda batch: kernel(scatter(batch, [key])), gather(rows, [key]), schema)
+
+
+def per_bucket(
+    kernel: Callable[[pa.Table, pa.Table], pa.Table],
+    sides: tuple[Frame, Frame],
+    key: str,
+    buckets: int,
+    schema: pa.Schema,
+) -> Frame:
+    """Run a kernel on parts of two frames that hold the same keys. One part may be empty."""
+    if not is_spark(sides[0]):
+        return kernel(*sides)
+    from pyspark.sql import functions as F
+    from pyspark.sql.pandas.types import from_arrow_schema
+
+    bucket = F.pmod(F.xxhash64(key), F.lit(buckets))
+    left, right = (side.withColumn("_bucket", bucket).groupBy("_bucket") for side in sides)
+    return left.cogroup(right).applyInArrow(lambda a, b: kernel(a, b), from_arrow_schema(schema))

@@ -47,7 +47,13 @@ RESULT_LISTS = Table(
 QUERY_TRAFFIC = Table(
     "query_traffic",
     "The counts of one engine on one query in one segment.",
-    (ENGINE, QUERY_ID, SEGMENT, column("query", TEXT, "The query's text."), *TRAFFIC_COUNTS),
+    (
+        ENGINE,
+        QUERY_ID,
+        SEGMENT,
+        column("query", TEXT, "The query's text, as most often typed."),
+        *TRAFFIC_COUNTS,
+    ),
 )
 
 USER_TRAFFIC = Table(
@@ -56,7 +62,7 @@ USER_TRAFFIC = Table(
     (
         ENGINE,
         SEGMENT,
-        column("user_key", TEXT, "A keyed hash of the user, else the session, else the search."),
+        column("user_key", TEXT, "A keyed hash of the user or session, else the search's id."),
         *TRAFFIC_COUNTS,
     ),
 )

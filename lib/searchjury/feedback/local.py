@@ -2,33 +2,34 @@
 
 from datetime import date
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from searchjury.arrays import nest, offsets_of
 from searchjury.feedback.actions import Weighing
-from searchjury.feedback.counts import Counts, count
+from searchjury.feedback.counts import count, outcomes
 from searchjury.feedback.relevance import fit_clicks, grade_pairs
-from searchjury.feedback.steps import where
+from searchjury.relational import constant, where
 
 _DAY = date(1970, 1, 1)
 
 
-def count_log(searches: pa.Table, events: pa.Table) -> Counts:
-    """Count searches (`search_id, engine, query, results`) with their events, as one night."""
-    search = pc.index_in(events["search_id"], searches["search_id"])
-    events = events.append_column("search", search).filter(search.is_valid())
-    events = events.sort_by([("search", "ascending"), ("timestamp", "ascending")])
-    offsets = offsets_of(np.bincount(events["search"], minlength=len(searches)))
-    same = {"date": _DAY, "counted": True, "robot": False, "segment": "", "user_key": ""}
-    columns = {name: pa.repeat(value, len(searches)) for name, value in same.items()}
-    columns |= {name: searches[name] for name in ("engine", "query", "results")}
-    columns |= {"query_id": searches["query"], "events": nest(events.to_struct_array(), offsets)}
-    return count(pa.table(columns), Weighing(), keep=lambda rows: rows)
+def count_log(searches: pa.Table, events: pa.Table) -> pa.Table:
+    """Return the position counts of searches (`search_id, engine, query, results`) and events."""
+    return count(log_outcomes(searches, events), keep=lambda rows: rows)[1]
 
 
-def grade_log(counts: Counts, decay: float = 0.8, top_grade: float = 3) -> pa.Table:
+def log_outcomes(searches: pa.Table, events: pa.Table) -> pa.Table:
+    """Return what became of each search, as one night in which all of them count."""
+    searches = searches.select(["search_id", "engine", "query", "results"])
+    searches = searches.append_column("query_id", searches["query"])
+    alike = {"date": _DAY, "counted": True, "robot": False, "segment": "", "user_key": ""}
+    for name, value in alike.items():
+        searches = constant(searches, name, value)
+    for name, value in {"date": _DAY, "unterminated": False, "position": 0}.items():
+        if name not in events.column_names:
+            events = constant(events, name, value)
+    return outcomes(searches, events, Weighing(), late_days=0)
+
+
+def grade_log(positions: pa.Table, decay: float = 0.8, top_grade: float = 3) -> pa.Table:
     """Return `query_id, doc_id, relevance, grade` and the counts of each pair that was shown."""
-    model = fit_clicks(counts.positions, decay)
-    return where(grade_pairs(counts.positions, model, _DAY, top_grade), graded=True)
+    return where(grade_pairs(positions, fit_clicks(positions, decay), _DAY, top_grade), graded=True)

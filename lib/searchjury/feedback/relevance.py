@@ -8,8 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from searchjury.feedback.clickmodel import EVIDENCE, ClickModel, evidence
-from searchjury.feedback.steps import per_key, sum_by, where
-from searchjury.relational import Frame, collect, total
+from searchjury.relational import Frame, collect, per_key, total, where
 
 _PAIR = ["query_id", "doc_id"]
 _MODELLED = ["engine", *_PAIR, "rank", "impressions", "gain"]
@@ -47,7 +46,7 @@ def grade_pairs(positions: Frame, model: ClickModel, day: date, top_grade: float
 
 def _grade(positions: pa.Table, model: ClickModel, day: date, top_grade: float) -> pa.Table:
     sums = ["impressions", "clicks", "visits", "weight_sum"]
-    tonight = sum_by(where(positions, date=day), _PAIR, sums)
+    tonight = total(where(positions, date=day).select([*_PAIR, *sums]), _PAIR)
     modelled = model.relevance(_shown(where(positions, counted=True)))
     pairs = tonight.join(modelled, _PAIR, join_type="full outer", use_threads=False)
     relevance = pairs["relevance"].fill_null(min(model.mean, 1.0))

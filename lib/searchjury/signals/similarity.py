@@ -8,10 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from searchjury.arrays import Floats, Ints, encode, flatten, offsets_of, owners, ranks
-from searchjury.feedback.steps import per_key
 from searchjury.frames import apply
 from searchjury.lists import rank_results
-from searchjury.relational import Frame, collect, join, total, union
+from searchjury.relational import Frame, collect, join, per_key, total, union
 from searchjury.signals.queries import QUERY_TERMS, query_terms
 
 RANKINGS = pa.schema(
