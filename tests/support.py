@@ -24,3 +24,36 @@ def cli(*arguments, status=0):
     result = CliRunner().invoke(main, [str(a) for a in arguments], catch_exceptions=False)
     assert result.exit_code == status, result.output
     return result
+
+
+def rows_of(warehouse, table, days=None):
+    """Return a table's rows as a sorted pandas frame, without what differs from run to run."""
+    rows = warehouse.read(table, days).drop_columns("run_id").to_pandas()
+    rows = rows.drop(columns=["user_key", "session_key"], errors="ignore")
+    for name in rows.select_dtypes(object):
+        rows[name] = rows[name].map(lambda v: str(v.tolist() if hasattr(v, "tolist") else v))
+    exact = list(rows.select_dtypes(exclude=float))
+    order = rows.round(6).sort_values(exact + list(rows.select_dtypes(float))).index
+    return rows.loc[order].reset_index(drop=True)
+
+
+def assert_same_results(ours, theirs, days=None, but=()):
+    """Check that two warehouses, or a warehouse and a snapshot, have the same results to 1e-9."""
+    from pandas.testing import assert_frame_equal
+
+    ours, theirs = (w if isinstance(w, dict) else snapshot(w, days) for w in (ours, theirs))
+    assert any(len(rows) for rows in ours.values())
+    for name in ours.keys() - set(but):
+        mine, other = ours[name], theirs[name]
+        if name == "models":
+            # The JSON holds numbers with all their digits.
+            mine, other = (rows.drop(columns="model") for rows in (mine, other))
+        assert_frame_equal(mine, other, rtol=1e-9, atol=1e-9, obj=name)
+
+
+def snapshot(warehouse, days=None):
+    """Return the rows of every result table, by name."""
+    from searchjury_jobs.tables import all_tables
+
+    results = [table for table in all_tables().values() if table.kind == "result"]
+    return {table.name: rows_of(warehouse, table, days) for table in results}

@@ -1,4 +1,4 @@
-"""`python -m searchjury_jobs`, and the file to hand to spark-submit."""
+"""`python -m searchjury_jobs`."""
 
 from searchjury_jobs.cli import main
 

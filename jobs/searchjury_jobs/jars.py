@@ -23,6 +23,17 @@ DELTA = {
         "f585818d646cb3625b305270ec24f3e6f0b6ea63ed9bac1ae8f340f8faaeae8f"
     ),
 }
+S3 = {
+    "org.apache.hadoop:hadoop-aws:3.5.0": (
+        "66bd9eefb938b1a1657487324b63c13df2d8b17164a1dd24e0ef37b905bc5baa"
+    ),
+    "software.amazon.awssdk:bundle:2.35.4": (
+        "db4b55f24ad1b4e70f17eb1717a4de76a8dadc5a27d764be7c44ff67b2c1c677"
+    ),
+    "software.amazon.s3.analyticsaccelerator:analyticsaccelerator-s3:1.3.1": (
+        "4959a9747cbb479c73c3ffbcd479bee5b014f8b2880994585a8693fb9d24675e"
+    ),
+}
 _OLDEST_JAVA = 17
 
 

@@ -22,6 +22,16 @@ def new_run_id() -> str:
     return f"{datetime.now(UTC):%Y%m%dT%H%M%S%fZ}"
 
 
+def mark_delivery(warehouse: Warehouse, run_id: str, records: dict[date, int]) -> None:
+    """Note that this run changes the logs of these nights."""
+    files = [
+        file
+        for day, count in records.items()
+        for file in warehouse.stage(DELIVERIES, pa.table({"records": [count]}), run_id, day)
+    ]
+    warehouse.commit(DELIVERIES, files)
+
+
 @dataclass(frozen=True)
 class Row:
     """A row of `nights`."""

@@ -1,25 +1,121 @@
-"""One writer at a time in a warehouse."""
+"""One writer at a time in a warehouse: `flock` on a disk, a renewed lease on an object store."""
 
+import json
+import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
+from datetime import timedelta
 from pathlib import Path
+from threading import Event, Thread
+from time import time
+from typing import Any
 
 from filelock import FileLock, Timeout
 
 from searchjury.errors import SearchjuryError
 from searchjury_jobs.storage import Location
 
+Check = Callable[[], None]
+
+
+def locked(root: Location, lease_seconds: float) -> AbstractContextManager[Check]:
+    """Hold the warehouse's lock, or refuse. It yields a check to call before each commit."""
+    return _flocked(root) if root.is_local else _leased(root, lease_seconds)
+
 
 @contextmanager
-def locked(root: Location, lease_seconds: float) -> Iterator[Callable[[], None]]:
-    """Hold the warehouse's lock, or refuse. Yield a check to call before each commit."""
-    Path(root.path).mkdir(parents=True, exist_ok=True)
-    lock = FileLock((root / "_lock").path)
+def _flocked(root: Location) -> Iterator[Check]:
     try:
-        lock.acquire(blocking=False)
+        Path(root.path).mkdir(parents=True, exist_ok=True)
+        held = FileLock((root / "_lock").path).acquire(blocking=False)
     except Timeout:
         raise SearchjuryError(f"another run holds the lock of {root}; wait until it ends") from None
-    try:
+    except OSError as error:
+        raise SearchjuryError(f"cannot write in {root}: {error.strerror}") from error
+    with held:
         yield lambda: None
+
+
+@contextmanager
+def _leased(root: Location, seconds: float) -> Iterator[Check]:
+    lease, done = _Lease(root, seconds), Event()
+    lease.take()
+
+    def keep_renewing() -> None:
+        while not done.wait(seconds / 5):
+            lease.renew(seconds)
+
+    renewer = Thread(target=keep_renewing, daemon=True)
+    renewer.start()
+    try:
+        yield lease.check
     finally:
-        lock.release()
+        done.set()
+        renewer.join()
+        lease.renew(0)
+
+
+class _Lease:
+    """An object that says until when its writer holds the lock, changed by conditional writes."""
+
+    def __init__(self, root: Location, seconds: float) -> None:
+        from obstore.store import S3Store
+
+        bucket, _, prefix = root.path.partition("/")
+        config: Any = {key: value for key, value in root.options.items() if key != "aws_allow_http"}
+        self.store = S3Store(
+            bucket,
+            prefix=prefix or None,
+            config=config,
+            client_options={"allow_http": "aws_allow_http" in root.options},
+            retry_config={"retry_timeout": timedelta(seconds=seconds / 5)},
+        )
+        self.root, self.seconds, self.holder, self.until = root, seconds, uuid.uuid4().hex, 0.0
+
+    def take(self) -> None:
+        from obstore.exceptions import AlreadyExistsError, BaseError, PreconditionError
+
+        try:
+            held, mode = self._read()
+            if (left := held["until"] - time()) <= 0:
+                return self._write(self.seconds, mode)
+        except (AlreadyExistsError, PreconditionError):
+            left = self.seconds
+        except BaseError as error:
+            cause = str(error).partition("\n")[0]
+            raise SearchjuryError(f"cannot take the lock of {self.root}: {cause}") from error
+        raise SearchjuryError(
+            f"another run holds the lock of {self.root}; wait until it ends. "
+            f"If it has died, its lease runs out in {left:.0f} s"
+        )
+
+    def renew(self, seconds: float) -> None:
+        from obstore.exceptions import BaseError
+
+        # After a failure the next renewal tries again, and `check` tells when it is too late.
+        with suppress(BaseError):
+            held, mode = self._read()
+            if held["holder"] == self.holder:
+                self._write(seconds, mode)
+            else:
+                self.until = 0
+
+    def check(self) -> None:
+        # The margin leaves time for the commit, and allows for clocks that differ a little.
+        if time() > self.until - self.seconds / 5:
+            raise SearchjuryError(f"this run has lost the lock of {self.root}; run it again")
+
+    def _read(self) -> tuple[dict[str, Any], Any]:
+        """Return the lease, and the write mode that replaces only this very version."""
+        try:
+            found = self.store.get("_lease")
+        except FileNotFoundError:
+            return {"holder": None, "until": 0}, "create"
+        mode = {"e_tag": found.meta["e_tag"]}
+        return json.loads(bytes(found.bytes())), mode
+
+    def _write(self, seconds: float, mode: Any) -> None:
+        until = time() + seconds
+        content = json.dumps({"holder": self.holder, "until": until}).encode()
+        self.store.put("_lease", content, mode=mode)
+        self.until = until

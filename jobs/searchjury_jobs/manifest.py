@@ -21,7 +21,7 @@ class Manifest:
     horizon: str | None = None
     """The first day whose logs are kept, once older ones have expired."""
     tombstones: dict[str, list[str]] = field(default_factory=dict)
-    """The keyed hashes of the forgotten, under `user`, `session` and `document`."""
+    """The keyed hashes of the forgotten, under `user`, `session`, `search` and `document`."""
 
     @classmethod
     def read(cls, root: Location) -> Self:

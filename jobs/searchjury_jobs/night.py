@@ -68,6 +68,10 @@ class Night:
         """Return how many bytes the table's files have tonight. This needs no Spark job."""
         return sum(file.size for file in self._files(table))
 
+    def is_small(self, amount: float, limit: float) -> bool:
+        """Tell whether work of this size may run on the driver, with the same result."""
+        return self.settings.spark.small_on_driver and amount <= limit
+
     def read(self, table: Table) -> DataFrame:
         """Return the table's own columns for tonight; of a state table, all of it."""
         return self.warehouse.staged_frame(self.spark, table.schema, self._files(table))

@@ -20,14 +20,12 @@ from searchjury_jobs.manifest import Manifest
 from searchjury_jobs.night import Job
 from searchjury_jobs.runner import Runner
 from searchjury_jobs.session import log_file, spark_session
-from searchjury_jobs.settings import Settings
+from searchjury_jobs.settings import PROVISIONAL_DAYS, Settings
 from searchjury_jobs.settings.load import digest
 from searchjury_jobs.storage import Location
 from searchjury_jobs.tables import all_tables
 from searchjury_jobs.tables.ingest import EVENTS, SEARCHES
 from searchjury_jobs.warehouse import Warehouse
-
-PROVISIONAL_DAYS = 3
 
 
 def run_nightly(
@@ -43,11 +41,7 @@ def run_nightly(
     files, _ = list_input(input)
     if not any(file.size for file in files):
         raise GateClosed(f"nothing was published: {no_data(input)}")
-    jobs = [
-        import_module(f"searchjury_jobs.{name}").JOB
-        for name in JOB_NAMES[1:]
-        if (only is None or name in only) and find_spec(f"searchjury_jobs.{name}")
-    ]
+    jobs = load_jobs(only or JOB_NAMES)
     with locked(root, settings.storage.lease_seconds) as check_lock:
         warehouse, run_id = Warehouse(root, check_lock), new_run_id()
         _check_manifest(warehouse, days[0], settings)
@@ -74,13 +68,21 @@ def run_nightly(
             warehouse.discard(all_tables().values(), run_id)
 
 
+def load_jobs(names: Sequence[str]) -> list[Job]:
+    """Return the named jobs that follow ingest, in their order."""
+    modules = [f"searchjury_jobs.{name}" for name in JOB_NAMES[1:] if name in names]
+    return [import_module(module).JOB for module in modules if find_spec(module)]
+
+
 def _run_nights(
     runner: Runner, ingest: Ingest | None, days: Sequence[date], jobs: list[Job], *, reopen: bool
 ) -> list[date]:
     journal, ingest_jobs = runner.journal, [ingest.job] if ingest else []
     ingested = runner.compute(days[0], ingest_jobs)
     journal.read_deliveries()
-    nights = sorted({*days, *(_reopened(journal, days) if reopen else ())})
+    earliest = _earliest_night(runner.warehouse, runner.settings)
+    late = [day for day in _reopened(journal, days) if reopen and day >= earliest]
+    nights = sorted({*days, *late})
     for day in nights:
         if day == days[0]:
             runner.publish(ingested + runner.compute(day, jobs, ingested.night))
@@ -118,15 +120,22 @@ def _check_manifest(warehouse: Warehouse, first: date, settings: Settings) -> No
             f"the logs in {warehouse.root} were read with {was}. Keep that setting, or rebuild: "
             "run `searchjury nightly --date FIRST..LAST` on all your logs with a new --warehouse"
         )
-    window_start = first - timedelta(settings.window_nights - 1)
-    if manifest.horizon and window_start < date.fromisoformat(manifest.horizon):
+    if first < (earliest := _earliest_night(warehouse, settings)):
         raise GateClosed(
-            f"the night of {first} learns from logs since {window_start}, but those before "
-            f"{manifest.horizon} have expired; choose a later night or a smaller window_nights"
+            f"the night of {first} needs logs that have expired, from before {manifest.horizon}; "
+            f"with window_nights = {settings.window_nights}, the earliest night is {earliest}"
         )
     if manifest.log_settings != current:
         manifest.log_settings = current
         manifest.write(warehouse.root)
+
+
+def _earliest_night(warehouse: Warehouse, settings: Settings) -> date:
+    """Return the first night whose window lies within the logs that are kept."""
+    horizon = Manifest.read(warehouse.root).horizon
+    if horizon is None:
+        return date.min
+    return date.fromisoformat(horizon) + timedelta(settings.window_nights - 1)
 
 
 def _data_bytes(

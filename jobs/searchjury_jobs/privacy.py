@@ -38,6 +38,8 @@ class Privacy:
                 keys = self.keys(rows[f"{who}_id"])
                 rows = rows.drop_columns(f"{who}_id").append_column(f"{who}_key", keys)
                 rows = self._without(rows, who, keys)
+        if "search_id" in rows.column_names and self.tombstones.get("search"):
+            rows = self._without(rows, "search", self.keys(rows["search_id"]))
         if not self.tombstones.get("document"):
             return rows
         if kind == "documents":

@@ -1,12 +1,15 @@
 """The Spark session: the platform's own, or a local one set up for the size of the data."""
 
 import os
+import pickle
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import TypeVar
 
+import pyarrow as pa
 from platformdirs import user_log_path
 from pyspark.sql import SparkSession
 
@@ -14,6 +17,9 @@ from searchjury_jobs import jars
 from searchjury_jobs.settings import Settings
 from searchjury_jobs.settings.load import digest
 from searchjury_jobs.storage import Location
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 _SMALL_BYTES = 8 << 20
 _PARTITION_BYTES = 128 << 20
@@ -44,13 +50,17 @@ def spark_session(
     settings: Settings, data_bytes: int, log: Path, places: Sequence[Location] = ()
 ) -> Iterator[SparkSession]:
     """Yield a session for about this much data. One that was already running is left running."""
+    stores = [place for place in places if not place.is_local]
     with ExitStack() as stack:
         spark = SparkSession.getActiveSession()
         if spark is None:
-            spark = _start(settings, data_bytes, log, stack)
+            spark = _start(settings, data_bytes, log, stack, s3=bool(stores))
             stack.callback(spark.stop)
-        for key, value in _REQUIRED.items():
-            stack.callback(spark.conf.set, key, spark.conf.get(key))
+        for key, value in (_REQUIRED | (stores[0].hadoop_conf if stores else {})).items():
+            if (before := spark.conf.get(key, None)) is None:
+                stack.callback(spark.conf.unset, key)
+            else:
+                stack.callback(spark.conf.set, key, before)
             spark.conf.set(key, value)
         yield spark
 
@@ -61,6 +71,24 @@ def parallelism(spark: SparkSession) -> int:
     return int(partitions) if partitions.isdigit() else 200
 
 
+def on_executors(
+    spark: SparkSession, work: Callable[[T], R], items: Sequence[T], tasks: int | None = None
+) -> list[R]:
+    """Return `work` of each item, which the tasks take in turn. The results must be small."""
+    count = min(len(items), tasks or parallelism(spark))
+    if not count:
+        return []
+
+    def run(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for task in (number for batch in batches for number in batch["id"].to_pylist()):
+            for index in range(task, len(items), count):
+                result = pickle.dumps(work(items[index]))
+                yield pa.record_batch({"index": [index], "result": [result]})
+
+    rows = spark.range(count, numPartitions=count).mapInArrow(run, "index long, result binary")
+    return [pickle.loads(result) for _, result in sorted(rows.collect())]
+
+
 def log_file(warehouse: Location) -> Path:
     """Return an empty file for a run's log. Errors may quote rows, so it is kept apart."""
     log = user_log_path("searchjury", ensure_exists=True) / f"spark-{digest(str(warehouse))}.log"
@@ -68,10 +96,12 @@ def log_file(warehouse: Location) -> Path:
     return log
 
 
-def _start(settings: Settings, data_bytes: int, log: Path, stack: ExitStack) -> SparkSession:
+def _start(
+    settings: Settings, data_bytes: int, log: Path, stack: ExitStack, *, s3: bool
+) -> SparkSession:
     master = settings.spark.master
     builder = SparkSession.builder.appName("searchjury")
-    conf = {key: str(value) for key, value in settings.spark.conf.items()}
+    conf = settings.spark.properties
     if "SPARK_REMOTE" in os.environ or (master or "").startswith("sc://"):
         return (builder.remote(master) if master else builder).config(map=dict(conf)).getOrCreate()
     if "PYSPARK_GATEWAY_PORT" in os.environ:  # spark-submit has started and set up the JVM.
@@ -84,7 +114,9 @@ def _start(settings: Settings, data_bytes: int, log: Path, stack: ExitStack) -> 
     java_options = f"-Dlog4j2.configurationFile={(work / 'log4j2.properties').as_uri()}"
     chosen = {
         "spark.master": master or "local[*]",
-        "spark.jars": ",".join(jar.as_uri() for jar in jars.fetch(jars.DELTA)),
+        "spark.jars": ",".join(
+            jar.as_uri() for jar in jars.fetch(jars.DELTA | (jars.S3 if s3 else {}))
+        ),
         "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
         "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
         "spark.databricks.delta.snapshotPartitions": "1",
@@ -93,9 +125,14 @@ def _start(settings: Settings, data_bytes: int, log: Path, stack: ExitStack) -> 
         "spark.python.sql.dataFrameDebugging.enabled": "false",
         "spark.driver.extraJavaOptions": java_options,
     }
-    if chosen["spark.master"].startswith("local"):
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    if conf.get("spark.master", chosen["spark.master"]).startswith("local"):
         os.environ["PYSPARK_PYTHON"] = sys.executable
         chosen |= _embedded(data_bytes, java_options)
+    # A team's own jars and Java options are added to ours.
+    for key, separator in (("spark.jars", ","), ("spark.driver.extraJavaOptions", " ")):
+        if key in conf:
+            conf[key] = chosen[key] + separator + conf[key]
     with _stderr_to(log):
         return builder.config(map=dict(chosen | conf)).getOrCreate()
 

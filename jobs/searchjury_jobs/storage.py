@@ -1,10 +1,11 @@
 """Folders on a disk or an object store: what Spark's DataFrames cannot do."""
 
 import os
+import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 import pyarrow as pa
 from pyarrow import fs
@@ -12,7 +13,15 @@ from pyarrow import fs
 from searchjury.errors import UsageError
 
 if TYPE_CHECKING:
-    from searchjury_jobs.settings.platform import StorageSettings
+    from searchjury_jobs.settings import Settings
+
+# Each storage setting, with its variable and its key in Hadoop.
+_S3_KEYS = {
+    "endpoint": ("AWS_ENDPOINT_URL", "fs.s3a.endpoint"),
+    "region": ("AWS_REGION", "fs.s3a.endpoint.region"),
+    "access_key": ("AWS_ACCESS_KEY_ID", "fs.s3a.access.key"),
+    "secret_key": ("AWS_SECRET_ACCESS_KEY", "fs.s3a.secret.key"),
+}
 
 
 @dataclass(frozen=True)
@@ -27,18 +36,14 @@ class Location:
     """The endpoint and credentials, as delta-rs names them."""
 
     @classmethod
-    def of(cls, address: str | Path, settings: "StorageSettings | None" = None) -> Self:
+    def of(cls, address: str | Path, settings: "Settings | None" = None) -> Self:
         """Return the location of a path or URI."""
         scheme, separator, rest = str(address).partition("://")
         if not separator or scheme == "file":
             path = Path(unquote(rest) if separator else address)
             return cls(fs.LocalFileSystem(), path.expanduser().resolve().as_posix())
         if scheme in ("s3", "s3a"):
-            if "@" in rest.partition("/")[0] or ":" in rest.partition("/")[0]:
-                raise UsageError(
-                    "an S3 address must not hold credentials; give them as AWS_ACCESS_KEY_ID "
-                    "and AWS_SECRET_ACCESS_KEY, or in the [storage] settings"
-                )
+            _refuse_credentials(str(address))
             options = _s3_options(settings)
             filesystem = fs.S3FileSystem(
                 access_key=options.get("aws_access_key_id"),
@@ -64,6 +69,13 @@ class Location:
     def spark_uri(self) -> str:
         """The address for Spark, whose default file system may be another."""
         return (self.prefix or "file://") + self.path
+
+    @property
+    def hadoop_conf(self) -> dict[str, str]:
+        """The endpoint and credentials, as Spark takes them."""
+        keys = {variable.lower(): key for variable, key in _S3_KEYS.values()}
+        conf = {key: self.options[name] for name, key in keys.items() if name in self.options}
+        return conf | ({"fs.s3a.path.style.access": "true"} if "fs.s3a.endpoint" in conf else {})
 
     def exists(self) -> bool:
         """Tell whether anything is there."""
@@ -109,22 +121,34 @@ class Location:
             self.filesystem.delete_file(self.path)
 
 
-def _s3_options(settings: "StorageSettings | None") -> dict[str, str]:
-    given = {} if settings is None else settings.model_dump()
+def _s3_options(settings: "Settings | None") -> dict[str, str]:
+    """Return the endpoint and keys from the settings, Spark's properties or the environment."""
+    properties = settings.spark.properties if settings else {}
+    if "PYSPARK_GATEWAY_PORT" in os.environ:  # spark-submit has properties of its own.
+        from pyspark.sql import SparkSession
+
+        properties = SparkSession.builder.config(map=dict(properties)).getOrCreate().conf.getAll
     options = {}
-    for key, variable in {
-        "endpoint": "AWS_ENDPOINT_URL",
-        "region": "AWS_REGION",
-        "access_key": "AWS_ACCESS_KEY_ID",
-        "secret_key": "AWS_SECRET_ACCESS_KEY",
-    }.items():
-        value = given.get(key) or (
-            os.environ.get(variable) if key in ("endpoint", "region") else None
-        )
-        if value:
-            options[variable.lower()] = (
-                value if isinstance(value, str) else value.get_secret_value()
-            )
-    if urlsplit(options.get("aws_endpoint_url", "")).scheme == "http":
-        options["aws_allow_http"] = "true"
+    for name, (variable, hadoop_key) in _S3_KEYS.items():
+        given = getattr(settings.storage, name) if settings else None
+        given = given.get_secret_value() if hasattr(given, "get_secret_value") else given
+        # Temporary keys are left to each client, which knows how to renew them.
+        lasting = not name.endswith("key") or "AWS_SESSION_TOKEN" not in os.environ
+        inherited = os.environ.get(variable) if lasting else None
+        if value := given or properties.get(f"spark.hadoop.{hadoop_key}") or inherited:
+            options[variable.lower()] = value
+    if endpoint := options.get("aws_endpoint_url"):
+        _refuse_credentials(endpoint)
+        options["aws_endpoint_url"] = endpoint if "://" in endpoint else f"https://{endpoint}"
+        if endpoint.startswith("http://"):
+            options["aws_allow_http"] = "true"
     return options
+
+
+def _refuse_credentials(address: str) -> None:
+    """Refuse without repeating the address, so that the credentials reach no log."""
+    if re.match(r"(\w+://)?([^/]*@|[^/:]*:[^@]*@)", address):
+        raise UsageError(
+            "an address must not hold credentials; give them as AWS_ACCESS_KEY_ID and "
+            "AWS_SECRET_ACCESS_KEY, or in the [storage] settings"
+        )

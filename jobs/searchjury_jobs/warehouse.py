@@ -8,7 +8,7 @@ publishing a night is a few small commits.
 import json
 import secrets
 import uuid
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import date
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
 SCRATCH = "_scratch"
+REPORTS = "reports"
 _ROW_GROUP_BYTES = 32 << 20
 # The keys of up to this many rows are quicker to compare on the driver than through a Spark job.
 DRIVER_ROWS = 1_200_000
@@ -161,6 +162,11 @@ class Warehouse:
         rows = delta.to_pyarrow_table(columns=schema.names, filters=filters, engine="datafusion")
         return rows.cast(schema)
 
+    def scan(self, table: Table, columns: Sequence[str]) -> Iterator[pa.Table]:
+        """Yield these columns of a table of any size, a file at a time."""
+        schema = pa.schema([table.schema.field(name) for name in columns])
+        return (self.staged_rows(schema, [file]) for file in self.files(table))
+
     def records(self, table: Table) -> list[dict[str, Any]]:
         """Return all committed rows of a small table."""
         if self.delta(table) is None:
@@ -288,6 +294,20 @@ class Warehouse:
             place = (self.root / table.name).spark_uri.replace("\\", "\\\\").replace("'", "\\'")
             name = f"{schema}.{table.name}"
             spark.sql(f"CREATE TABLE IF NOT EXISTS {name} USING DELTA LOCATION '{place}'")
+
+    def optimize(self, spark: "SparkSession", table: Table, days: Iterable[date]) -> None:
+        """Merge the small files of these days."""
+        self.check_lock()
+        place = (self.root / table.name).spark_uri.replace("`", "``")
+        listed = ", ".join(f"DATE'{day}'" for day in days)
+        spark.sql(f"OPTIMIZE delta.`{place}` WHERE date IN ({listed})").collect()
+        self.create(table).update_incremental()
+
+    def vacuum(self, table: Table, hours: int) -> int:
+        """Delete the files that the table has not used for this long, and return their number."""
+        self.check_lock()
+        delta = self.create(table)
+        return len(delta.vacuum(hours, dry_run=False, enforce_retention_duration=False, full=True))
 
     def _written(self, folder: str, day: date | None, job: str | None) -> list[DataFile]:
         def describe(info: Any) -> DataFile:

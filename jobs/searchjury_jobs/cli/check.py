@@ -18,7 +18,7 @@ def command(input_: str, whole: bool, settings: Settings) -> None:
 
     Exits with 3 if what it read would close a night's gate.
     """
-    lines, problems = check_input(Location.of(input_, settings.storage), settings, whole=whole)
+    lines, problems = check_input(Location.of(input_, settings), settings, whole=whole)
     click.echo("\n".join(lines))
     if problems:
         raise GateClosed("a night would stop here.\n" + "\n".join(problems))

@@ -42,8 +42,8 @@ def command(
         settings = settings.model_copy(update={"spark": spark})
     days = days or [datetime.now(ZoneInfo(settings.timezone)).date() - timedelta(1)]
     jobs = None if only is None else [name.strip().lower() for name in only.split(",")]
-    root = Location.of(warehouse, settings.storage)
-    nights = run_nightly(Location.of(input_, settings.storage), root, days, settings, jobs)
+    root = Location.of(warehouse, settings)
+    nights = run_nightly(Location.of(input_, settings), root, days, settings, jobs)
 
     published = Warehouse(root)
     logged = sorted({file.day for file in published.files(SEARCHES)})

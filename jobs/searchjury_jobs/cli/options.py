@@ -75,7 +75,7 @@ def warehouse_options(command: Command) -> Command:
 
         # Loading the settings would double the time of a quick command.
         settings = _load(config, assignments) if takes_settings or config or assignments else None
-        opened = Warehouse.open(Location.of(warehouse, settings.storage if settings else None))
+        opened = Warehouse.open(Location.of(warehouse, settings))
         return command(
             warehouse=opened, **others, **{"settings": settings} if takes_settings else {}
         )

@@ -1,8 +1,7 @@
 """One run's ingest: parse what is new, pass the gates, store it."""
 
-import pickle
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from itertools import pairwise
@@ -24,7 +23,7 @@ from searchjury_jobs.ingest.tally import Tally, problems
 from searchjury_jobs.manifest import Manifest
 from searchjury_jobs.night import Job, Night
 from searchjury_jobs.privacy import Privacy
-from searchjury_jobs.session import parallelism
+from searchjury_jobs.session import on_executors, parallelism
 from searchjury_jobs.tables import all_tables
 from searchjury_jobs.tables.base import RUN_ID
 from searchjury_jobs.tables.ingest import REJECTS
@@ -79,7 +78,7 @@ class Ingest:
         self._put_rejects(night)
         if night.date == self.first:
             self._pass_gates()
-            self._store(night.spark)
+            self._store(night)
         folders = FOLDERS if night.date == self.first else _STATE
         counts = {k: n for k, n in self.counts.items() if k.partition(".")[0] in folders}
         for outcome in ("records", *OUTCOMES):
@@ -214,16 +213,16 @@ class Ingest:
         if found:
             raise GateClosed("nothing was published.\n" + "\n".join(found))
 
-    def _store(self, spark: SparkSession) -> None:
+    def _store(self, night: Night) -> None:
         files: dict[str, list[DataFile]] = {folder: [] for folder in FOLDERS}
         for reading in self.readings:
             folder = reading.tally.file.folder
             files[folder] += reading.files
             counts = {"set_aside_files": 1} if reading.set_aside else reading.tally.counts
             self.counts.update({f"{folder}.{name}": n for name, n in counts.items()})
-        logs = LogStore(spark, self.warehouse, self.run_id, self.settings.input.late_days)
+        logs = LogStore(night)
         self.counts.update(logs.insert({_TABLES[folder]: files[folder] for folder in LOGS}))
-        state = StateStore(spark, self.warehouse, self.run_id, self.first)
+        state = StateStore(night)
         for folder in self.changed_state:
             merged = state.replace(_TABLES[folder], files[folder])
             self.counts[f"{folder}.duplicate"] += 0 if folder == "runs" else merged
@@ -237,19 +236,10 @@ class Ingest:
 def _parse_on_executors(
     spark: SparkSession, parser: Parser, pieces: Sequence[Piece]
 ) -> dict[int, Parsed]:
-    if not pieces:
-        return {}
     work = sum(piece.work for piece in pieces)
-    count = min(len(pieces), max(parallelism(spark), work // PIECE_BYTES))
+    count = max(parallelism(spark), work // PIECE_BYTES)
     largest_first = sorted(pieces, key=lambda piece: -piece.work)
-
-    def parse(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for task in (number for batch in batches for number in batch["id"].to_pylist()):
-            results = [pickle.dumps(parser.parse(piece)) for piece in largest_first[task::count]]
-            yield pa.record_batch({"parsed": pa.array(results, pa.binary())})
-
-    rows = spark.range(count, numPartitions=count).mapInArrow(parse, "parsed binary").collect()
-    return {parsed.piece.order: parsed for parsed in (pickle.loads(row[0]) for row in rows)}
+    return {p.piece.order: p for p in on_executors(spark, parser.parse, largest_first, count)}
 
 
 def _located_rejects(night: Night, pieces: list[tuple[Parsed, int]]) -> DataFrame:

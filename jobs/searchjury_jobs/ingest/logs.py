@@ -2,18 +2,19 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from datetime import date, timedelta
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import DataFrame, SparkSession, Window
+from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
+from searchjury_jobs.journal import mark_delivery
 from searchjury_jobs.logs import best_page_first
+from searchjury_jobs.night import Night
 from searchjury_jobs.tables.base import Table
-from searchjury_jobs.tables.ingest import DELIVERIES, EVENTS, SEARCHES
-from searchjury_jobs.warehouse import DRIVER_ROWS, DataFile, Warehouse, count_rows
+from searchjury_jobs.tables.ingest import EVENTS, SEARCHES
+from searchjury_jobs.warehouse import DRIVER_ROWS, DataFile, count_rows
 
 _KEYS = {SEARCHES: "search_id", EVENTS: "event_key"}
 # More files than this in one delivery are merged as they are stored.
@@ -47,14 +48,12 @@ def new_events(contested: DataFrame) -> DataFrame:
     return ranked.where((F.col("place") == 1) & ~F.col("stored")).drop("place")
 
 
-@dataclass
 class LogStore:
     """The two log tables, during one run."""
 
-    spark: SparkSession
-    warehouse: Warehouse
-    run_id: str
-    late_days: int
+    def __init__(self, night: Night) -> None:
+        self.night, self.late_days = night, night.settings.input.late_days
+        self.spark, self.warehouse, self.run_id = night.spark, night.warehouse, night.run_id
 
     def insert(self, parsed: dict[Table, list[DataFile]]) -> Counter[str]:
         """Store what is new in the parsed files, and return the counts."""
@@ -70,7 +69,7 @@ class LogStore:
             changed += self._days_of_events(fresh[EVENTS], fresh.get(SEARCHES, []))
         counts["events.without_search"] = changed.pop(None, 0)
         # The marks go first: one too many only costs a night's computing.
-        mark(self.warehouse, self.run_id, {day: n for day, n in changed.items() if day})
+        mark_delivery(self.warehouse, self.run_id, {day: n for day, n in changed.items() if day})
         for table, files in fresh.items():
             self.warehouse.commit(table, files)
         return counts
@@ -79,7 +78,7 @@ class LogStore:
         """Return the parsed files themselves if no key repeats, and else files of the new rows."""
         days = around((file.day for file in files), self.late_days, self.late_days)
         every = files + self.warehouse.files(table, days)
-        if len(files) <= _MANY_FILES and _are_few(every):
+        if len(files) <= _MANY_FILES and self._are_few(every):
             keys = self.warehouse.staged_rows(_only(table, _KEYS[table]), every)[0]
             arriving, known = keys[: count_rows(files)], keys[count_rows(files) :]
             unique = len(pc.unique(arriving)) == len(arriving)
@@ -110,7 +109,7 @@ class LogStore:
         """Count new events by the day of their search, under None where it is not here."""
         ids = _only(SEARCHES, "search_id")
         days = around((file.day for file in events), self.late_days, 1)
-        if _are_few([*events, *searches, *self.warehouse.files(SEARCHES, days)]):
+        if self._are_few([*events, *searches, *self.warehouse.files(SEARCHES, days)]):
             wanted = self.warehouse.staged_rows(ids, events)
             wanted = wanted.join(
                 self.warehouse.staged_rows(ids, searches), "search_id", None, "left anti"
@@ -135,6 +134,9 @@ class LogStore:
         late = per_search.where(F.col("events").isNotNull() & F.col("new").isNull())
         return Counter(dict(late.groupBy("date").sum("events").collect()))
 
+    def _are_few(self, files: Sequence[DataFile]) -> bool:
+        return self.night.is_small(count_rows(files), DRIVER_ROWS)
+
     def _records(self, table: Table, files: Sequence[DataFile]) -> int:
         if table is EVENTS:
             return count_rows(files)
@@ -145,17 +147,3 @@ class LogStore:
 
 def _only(table: Table, name: str) -> pa.Schema:
     return pa.schema([table.schema.field(name)])
-
-
-def _are_few(files: Sequence[DataFile]) -> bool:
-    return count_rows(files) <= DRIVER_ROWS
-
-
-def mark(warehouse: Warehouse, run_id: str, records: dict[date, int]) -> None:
-    """Note that this run changes the logs of these nights."""
-    files = [
-        file
-        for day, count in records.items()
-        for file in warehouse.stage(DELIVERIES, pa.table({"records": [count]}), run_id, day)
-    ]
-    warehouse.commit(DELIVERIES, files)

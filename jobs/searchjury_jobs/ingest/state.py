@@ -1,32 +1,27 @@
 """Replace a state table with its folder's parsed rows, one row per key."""
 
-from dataclasses import dataclass
-from datetime import date
-
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from searchjury.formats.state import KEYS, settle
 from searchjury.text import fold_all
+from searchjury_jobs.night import Night
 from searchjury_jobs.tables.base import COUNT, FLAG, Table
 from searchjury_jobs.tables.ingest import JUDGMENTS, QUERIES, RUNS
-from searchjury_jobs.warehouse import DRIVER_ROWS, DataFile, Warehouse, count_rows
+from searchjury_jobs.warehouse import DRIVER_ROWS, DataFile, count_rows
 
 _DRIVER_BYTES = 32 << 20
 _BUCKET_BYTES = 16 << 20
 
 
-@dataclass
 class StateStore:
     """The state tables, during one run."""
 
-    spark: SparkSession
-    warehouse: Warehouse
-    run_id: str
-    night: date
+    def __init__(self, night: Night) -> None:
+        self.night = night
+        self.spark, self.warehouse, self.run_id = night.spark, night.warehouse, night.run_id
 
     def replace(self, table: Table, files: list[DataFile]) -> int:
         """Make the parsed files the table's content, and return how many rows were merged away."""
@@ -39,7 +34,7 @@ class StateStore:
     def _has_repeats(self, table: Table, files: list[DataFile]) -> bool:
         names = KEYS[table.name]
         keys = pa.schema([table.schema.field(name) for name in names])
-        if count_rows(files) <= DRIVER_ROWS:
+        if self.night.is_small(count_rows(files), DRIVER_ROWS):
             rows = self.warehouse.staged_rows(keys, files)
             return len(rows.group_by(names).aggregate([])) < len(rows)
         per_key = self.warehouse.staged_frame(self.spark, keys, files).groupBy(F.xxhash64(*names))
@@ -52,13 +47,13 @@ class StateStore:
         def settle_bucket(rows: pa.Table) -> pa.Table:
             return settle(kind, rows).select(result.names).cast(result)
 
-        if size <= _DRIVER_BYTES and count_rows(files) <= DRIVER_ROWS:
+        if size <= _DRIVER_BYTES and self.night.is_small(count_rows(files), DRIVER_ROWS):
             rows = settle_bucket(self.warehouse.staged_rows(schema, files))
         else:
             bucket = F.pmod(F.xxhash64(*KEYS[kind]), F.lit(1 + size // _BUCKET_BYTES))
             buckets = self.warehouse.staged_frame(self.spark, schema, files).groupBy(bucket)
             rows = buckets.applyInArrow(settle_bucket, from_arrow_schema(result))
-        return self.warehouse.stage(table, rows, self.run_id, self.night)
+        return self.warehouse.stage(table, rows, self.run_id, self.night.date)
 
     def _with_listed_ids(self, files: list[DataFile]) -> list[DataFile]:
         """Give judgments that name their query by text the ids that queries/ has for that text."""
@@ -75,5 +70,5 @@ class StateStore:
             rows = rows.join(listed, ["query_id", "by_text"])
             ids = pc.coalesce(rows["listed"], rows["query_id"])
             rows = rows.drop_columns("query_id").append_column("query_id", ids)
-            result += self.warehouse.stage(JUDGMENTS, rows, self.run_id, self.night)
+            result += self.warehouse.stage(JUDGMENTS, rows, self.run_id, self.night.date)
         return result

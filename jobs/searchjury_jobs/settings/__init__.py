@@ -1,9 +1,9 @@
 """The settings: typed, with defaults in code."""
 
-from typing import Literal
+from typing import Literal, Self
 from zoneinfo import available_timezones
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from searchjury.errors import unknown
 from searchjury_jobs.settings.aggregate import AggregateSettings
@@ -18,13 +18,15 @@ from searchjury_jobs.settings.platform import SparkSettings, StorageSettings
 from searchjury_jobs.settings.report import ReportSettings
 from searchjury_jobs.settings.signals import SignalsSettings
 
+PROVISIONAL_DAYS = 3
+
 
 class Settings(Section):
     """All settings."""
 
     timezone: str = "UTC"
     """The time zone whose days are the nights, and in which times without an offset are read."""
-    seed: int = 0
+    seed: int = Field(0, ge=0, lt=2**31)
     """Seeds every sample and split."""
     window_nights: int = Field(7, ge=1, le=366)
     """How many nights of logs, tonight included, the click model and the keywords learn from."""
@@ -53,3 +55,13 @@ class Settings(Section):
         if name != "UTC" and name not in available_timezones():
             raise unknown("time zone", name, sorted(available_timezones()))
         return name
+
+    @model_validator(mode="after")
+    def _logs_outlast_the_window(self) -> Self:
+        needed = self.window_nights + PROVISIONAL_DAYS
+        if (self.retention.log_days or needed) < needed:
+            raise ValueError(
+                f"retention.log_days must be at least {needed}: the nights' window, "
+                "and the days for which a night is provisional"
+            )
+        return self

@@ -72,6 +72,8 @@ class RetentionSettings(Section):
     """The [retention] section, which `searchjury maintain` applies. Unset, nothing expires."""
 
     log_days: int | None = Field(None, ge=1)
-    """Keep searches, events and per-user sums for this many days, up to the newest night."""
+    """Keep searches, events and per-user sums for this many days before today."""
     result_days: int | None = Field(None, ge=1)
-    """Keep each night's results and report for this many days, up to the newest night."""
+    """Keep each night's results and report for this many days before today."""
+    old_file_hours: int = Field(168, ge=0)
+    """How long replaced and expired files stay on disk, for time travel and running queries."""

@@ -12,12 +12,20 @@ class SparkSettings(Section):
     """A master URL, or `sc://host:port` for Spark Connect. By default Spark runs in process."""
     conf: dict[str, str | int | bool] = Field(default_factory=dict, repr=False)
     """Spark properties, which override those that searchjury chooses."""
+    small_on_driver: bool = True
+    """Run a job's steps on the driver where its data is so small that Spark would be slower."""
     catalog_schema: str | None = Field(None, pattern=r"^\w+(\.\w+)?$")
     """Register the tables in this schema of Spark's catalog, such as `search` or `main.search`."""
 
+    @property
+    def properties(self) -> dict[str, str]:
+        """`conf`, with each value as Spark spells it."""
+        return {k: str(v).lower() if isinstance(v, bool) else str(v) for k, v in self.conf.items()}
+
 
 class StorageSettings(Section):
-    """The [storage] section, for `s3://` and `s3a://` paths. Unset keys come from `AWS_*`."""
+    """The [storage] section, for `s3://` and `s3a://` paths. What is unset comes from
+    Spark's `spark.hadoop.fs.s3a.*` properties, and else from the `AWS_*` variables."""
 
     endpoint: str | None = None
     """The address of an S3-compatible server."""

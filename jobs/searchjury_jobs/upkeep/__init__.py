@@ -1,0 +1,1 @@
+"""Keeping a warehouse for years: compaction, retention and erasure."""

@@ -1,0 +1,193 @@
+"""Erase users, sessions and documents from every file of a warehouse."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from datetime import date
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from searchjury.arrays import flatten, nest, offsets_of, owners
+from searchjury.formats.records import marks
+from searchjury_jobs.journal import mark_delivery, new_run_id
+from searchjury_jobs.manifest import Manifest
+from searchjury_jobs.page import write_report
+from searchjury_jobs.privacy import Privacy
+from searchjury_jobs.session import log_file, on_executors, spark_session
+from searchjury_jobs.settings import Settings
+from searchjury_jobs.tables import all_tables
+from searchjury_jobs.tables.base import Table
+from searchjury_jobs.tables.feedback import QUERY_TRAFFIC
+from searchjury_jobs.tables.ingest import DOCUMENTS, EVENTS, JUDGMENTS, QUERIES, RUNS, SEARCHES
+from searchjury_jobs.tables.keywords import KEYWORD_RECORDS
+from searchjury_jobs.tables.people import PERSON_GROUPS
+from searchjury_jobs.upkeep.rewrite import Spread, rewrite
+from searchjury_jobs.warehouse import REPORTS, SCRATCH, Warehouse
+
+# A larger warehouse is rewritten on Spark's executors.
+_DRIVER_BYTES = 1 << 30
+# What the forgotten led to is found through these, so they go last and a killed run can be redone.
+_LAST = (PERSON_GROUPS, KEYWORD_RECORDS, SEARCHES, EVENTS)
+
+
+@dataclass
+class Erasure:
+    """What has to go."""
+
+    privacy: Privacy
+    values: dict[str, set[str]] = field(default_factory=dict)
+    """By column: a row goes if it has one of these values there."""
+    query_texts: set[str] = field(default_factory=set)
+    people: set[str] = field(default_factory=set)
+    """Groups whose label may come from a forgotten page."""
+
+    def edit(self, table: Table, rows: pa.Table) -> pa.Table:
+        """Return what is left of one table's rows."""
+        documents = bool(self.values.get("doc_id"))
+        if table.kind == "cache":
+            return rows[:0] if documents else rows
+        # In the input, a document keeps its place under a mark, so that the others keep theirs.
+        keeps_places = table.kind != "result" and table is not DOCUMENTS
+        for name, values in self.values.items():
+            if values and name in rows.column_names and not (keeps_places and name == "doc_id"):
+                rows = rows.filter(~_among(rows[name], values))
+        if "query_ids" in rows.column_names and self.values.get("query_id"):
+            rows = _put(rows, "query_ids", _without(rows["query_ids"], self.values["query_id"]))
+        if table is QUERY_TRAFFIC and self.query_texts:
+            typed = _among(rows["query"], self.query_texts)
+            rows = _put(rows, "query", pc.if_else(typed, rows["query_id"], rows["query"]))
+        if table is PERSON_GROUPS and self.people:
+            tainted = _among(rows["person_id"], self.people)
+            rows = _put(rows, "label", pc.if_else(tainted, None, rows["label"]))
+        return self.privacy.mask_documents(rows) if documents else rows
+
+
+def forget(
+    warehouse: Warehouse, ids: Mapping[str, Sequence[str]], settings: Settings
+) -> Iterator[str]:
+    """Erase the ids of each kind (`user`, `session`, `document`), and yield what was done."""
+    manifest = Manifest.read(warehouse.root)
+    privacy = Privacy(warehouse.secret().decode(), manifest.tombstones)
+
+    def bury(kind: str, buried: Sequence[str]) -> set[str]:
+        keys = set(privacy.keys(pa.array(buried, pa.string())).to_pylist())
+        manifest.tombstones[kind] = sorted({*manifest.tombstones.get(kind, []), *keys})
+        manifest.write(warehouse.root)
+        return keys
+
+    keys = {kind: bury(kind, ids.get(kind, ())) for kind in ("user", "session", "document")}
+    erasure = Erasure(privacy)
+    _trace_people(warehouse, erasure, keys["user"], keys["session"])
+    _trace_documents(warehouse, erasure, set(ids.get("document", ())))
+    bury("search", sorted(erasure.values["search_id"]))
+    yield "Tombstones are written: no later ingest stores these again."
+
+    tables = [table for table in all_tables().values() if warehouse.delta(table)]
+    tables.sort(key=lambda table: _LAST.index(table) if table in _LAST else -1)
+    size = sum(file.size for table in tables for file in warehouse.files(table))
+    log, found = log_file(warehouse.root), False
+    with ExitStack() as stack:
+        spread: Spread = map
+        if size > _DRIVER_BYTES:
+            spark = stack.enter_context(spark_session(settings, size, log, [warehouse.root]))
+            spread = partial(on_executors, spark)
+        for table in tables:
+            gone, days = rewrite(warehouse, table, partial(erasure.edit, table), spread)
+            if table is SEARCHES:
+                mark_delivery(warehouse, new_run_id(), dict.fromkeys(days, 0))
+            if days:
+                found = True
+                yield f"{table.name}: rewritten, {gone:,} rows erased"
+    if not found:
+        yield "No table holds these ids. They must be spelled as in the input."
+    yield f"Rewrote {_rewrite_reports(warehouse, settings)} reports."
+    (warehouse.root / SCRATCH).delete()
+    deleted = sum(warehouse.vacuum(table, 0) for table in tables)
+    yield f"Deleted {deleted:,} old files; time travel now starts here."
+
+
+def _trace_people(
+    warehouse: Warehouse, erasure: Erasure, users: set[str], sessions: set[str]
+) -> None:
+    """Find the searches of these users and sessions, and the queries that no one else typed."""
+    searches: set[str] = set()
+    for log in (SEARCHES, EVENTS):
+        searches |= _lookup(warehouse, log, "search_id", user_key=users)
+        searches |= _lookup(warehouse, log, "search_id", session_key=sessions)
+    queries = _lookup(warehouse, SEARCHES, "query_id", search_id=searches)
+    queries -= _kept(warehouse, "query_id", queries, searches)
+    for table in (QUERIES, JUDGMENTS, RUNS):
+        queries -= _lookup(warehouse, table, "query_id", query_id=queries)
+    texts = _lookup(warehouse, SEARCHES, "query", search_id=searches)
+    erasure.query_texts = texts - _kept(warehouse, "query", texts, searches)
+    their_sessions = _lookup(warehouse, SEARCHES, "session_key", search_id=searches)
+    erasure.values |= {
+        # Per-user sums are keyed by the session, or the search, where there is no user.
+        "user_key": users | sessions | their_sessions | searches,
+        "session_key": sessions,
+        "search_id": searches,
+        "query_id": queries,
+    }
+
+
+def _trace_documents(warehouse: Warehouse, erasure: Erasure, documents: set[str]) -> None:
+    """Find the groups that these documents are in, and the keywords that only they have."""
+    erasure.people = _lookup(warehouse, PERSON_GROUPS, "person_id", doc_id=documents)
+    own = warehouse.read(KEYWORD_RECORDS, columns=["keywords"], where={"doc_id": documents})
+    keywords = set(flatten(own["keywords"])[0].to_pylist())
+    for rows in warehouse.scan(KEYWORD_RECORDS, ["doc_id", "keywords"]) if keywords else ():
+        others = flatten(rows["keywords"].filter(~_among(rows["doc_id"], documents)))[0]
+        keywords -= set(others.filter(_among(others, keywords)).to_pylist())
+    erasure.values |= dict.fromkeys(("doc_id", "doc_a", "doc_b"), documents)
+    erasure.values |= dict.fromkeys(("keyword", "related"), keywords)
+
+
+def _lookup(warehouse: Warehouse, table: Table, column: str, **where: set[str]) -> set[str]:
+    ((key, values),) = where.items()
+    found: set[str] = set()
+    for rows in warehouse.scan(table, list({key, column})) if values else ():
+        found.update(pc.unique(rows[column].filter(_among(rows[key], values))).to_pylist())
+    return found - {None}
+
+
+def _kept(warehouse: Warehouse, column: str, values: set[str], gone: set[str]) -> set[str]:
+    """Return the values that some search which stays has in this column."""
+    found: set[str] = set()
+    for rows in warehouse.scan(SEARCHES, ["search_id", column]) if values else ():
+        stays = _among(rows[column], values) & ~_among(rows["search_id"], gone)
+        found.update(pc.unique(rows[column].filter(stays)).to_pylist())
+    return found
+
+
+def _rewrite_reports(warehouse: Warehouse, settings: Settings) -> int:
+    folder = warehouse.root / REPORTS
+    days = {
+        date.fromisoformat(file.base_name[:10])
+        for file in folder.files()
+        if file.base_name[0].isdigit()
+    }
+    folder.delete()
+    days &= set(warehouse.complete_nights())
+    for day in sorted(days):
+        write_report(warehouse, day, settings)
+    return len(days)
+
+
+def _among(column: Any, values: set[str]) -> Any:
+    return marks(pc.is_in(column, pa.array(list(values), pa.string())))
+
+
+def _without(lists: Any, values: set[str]) -> pa.Array:
+    flat, offsets = flatten(lists)
+    stays = ~_among(flat, values)
+    return nest(
+        flat.filter(stays), offsets_of(np.bincount(owners(offsets)[stays], minlength=len(lists)))
+    )
+
+
+def _put(rows: pa.Table, name: str, values: Any) -> pa.Table:
+    return rows.set_column(rows.column_names.index(name), name, values)
