@@ -90,7 +90,7 @@ def run(night: Night) -> None:
 
 
 def _stored_records(night: Night, source: str) -> Frame:
-    if night.rows(KEYWORD_RECORDS) <= DRIVER_RECORDS:
+    if night.is_small(night.rows(KEYWORD_RECORDS), DRIVER_RECORDS):
         return night.read_small(KEYWORD_RECORDS).filter(pc.field("source") == source)
     return night.read(KEYWORD_RECORDS).where(F.col("source") == source)
 

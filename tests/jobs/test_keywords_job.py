@@ -34,11 +34,10 @@ def ids(prefix, count):
     return [f"{prefix}{n}" for n in range(count)]
 
 
-def test_executors_and_driver_mine_the_same_rows(run_job, monkeypatch):
+def test_executors_and_driver_mine_the_same_rows(run_job):
     documents = [{"doc_id": str(n), "keywords": record} for n, record in enumerate(RECORDS)]
     on_driver = run_job(keywords.JOB, {DOCUMENTS: documents})
-    monkeypatch.setattr(keywords, "DRIVER_RECORDS", 0)
-    distributed = run_job(keywords.JOB, {DOCUMENTS: documents})
+    distributed = run_job(keywords.JOB, {DOCUMENTS: documents}, spark={"small_on_driver": False})
     for table in keywords.JOB.writes:
         assert rows(distributed, table) == rows(on_driver, table) != []
 

@@ -92,4 +92,4 @@ class Rules:
 
 
 def _x_log_x(*counts: Ints | int) -> Floats:
-    return sum((n * np.log(np.maximum(n, 1)) for n in counts), np.zeros(1))
+    return np.sum([n * np.log(np.maximum(n, 1)) for n in counts], axis=0)

@@ -11,7 +11,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from searchjury import frames
-from searchjury.arrays import Floats, Ints, offsets_of, owners
+from searchjury.arrays import Ints, offsets_of, owners
 from searchjury.keywords import roc
 from searchjury.keywords.counting import Vocabulary, apply_to_rules
 from searchjury.keywords.options import Options
@@ -95,7 +95,7 @@ def _count_batch(
     matrix = vocabulary.matrix(records)
     shape = len(keywords), len(roc.SWEPT) + 1
 
-    def tally(keyword: Ints, weights: Floats) -> Ints:
+    def tally(keyword: Ints, weights: np.ndarray) -> Ints:
         cells = keyword * shape[1] + np.frexp(weights)[1] // _BITS
         return np.bincount(cells, minlength=np.prod(shape)).reshape(shape)
 
