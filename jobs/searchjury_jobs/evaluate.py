@@ -1,12 +1,10 @@
 """The evaluate job: how good each engine is, against each reference and in the log."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import pandas as pd
 import pyarrow as pa
 
-from searchjury import frames
 from searchjury.evaluation import reliability
 from searchjury.evaluation.grid import WHOLE
 from searchjury.evaluation.pair_sums import CONSENSUS, pair_sums
@@ -18,6 +16,7 @@ from searchjury.evaluation.traffic_sums import FEEDBACK, log_query_values, query
 from searchjury.evaluation.verdicts import decide, engine_figures, paired_tests
 from searchjury.relational import Frame, among, collect, join, total, union
 from searchjury_jobs.night import Job, Night, Skip
+from searchjury_jobs.reader import Reader
 from searchjury_jobs.tables.aggregate import CONSENSUS_GRADES
 from searchjury_jobs.tables.base import Table
 from searchjury_jobs.tables.evaluate import (
@@ -38,16 +37,11 @@ from searchjury_jobs.tables.ingest import JUDGMENTS, QUERIES, RUNS
 from searchjury_jobs.tables.models import MODEL_VALIDATION
 
 REFERENCES = {JUDGED: JUDGMENTS, FEEDBACK: FEEDBACK_GRADES, CONSENSUS: CONSENSUS_GRADES}
-# Up to this much stored input the steps run in process: Spark's fixed costs would outweigh them.
-IN_PROCESS_BYTES = 32 << 20
-IN_PROCESS_ROWS = 500_000
 VALID_TAU = 0.7
 COVERED_SHARE = 0.5
 
 _COUNTS = [column.name for column in TRAFFIC_COUNTS]
 _INPUT = (RUNS, RESULT_LISTS, QUERY_TRAFFIC, USER_TRAFFIC, QUERIES, *REFERENCES.values())
-
-Read = Callable[..., Frame]
 
 
 @dataclass
@@ -61,19 +55,13 @@ class Results:
 
 def run(night: Night) -> None:
     """Score the lists and the log, then test the engines against each other."""
-    size, count = sum(map(night.size, _INPUT)), sum(map(night.rows, _INPUT))
-    small = night.is_small(size, IN_PROCESS_BYTES) and night.is_small(count, IN_PROCESS_ROWS)
-
-    def read(table: Table, *columns: str) -> Frame:
-        names = list(columns or table.schema.names)
-        return night.read_small(table, names) if small else night.read(table).select(names)
-
-    results, logged = Results(), []
+    read = Reader.of(night, _INPUT)
+    results = Results()
     labels, validated = _consensus_check(night.read_small(MODEL_VALIDATION))
     if night.rows(QUERY_TRAFFIC):
-        logged = _score_log(night, read, results)
+        _score_log(night, read, results)
     if night.rows(RUNS) or night.rows(RESULT_LISTS):
-        _score_lists(night, read, results, logged, labels, validated)
+        _score_lists(night, read, results, labels, validated)
     figures = [rows for rows in results.figures if len(rows)]
     if not figures:
         raise Skip("no searches, and no runs with judgments or a consensus")
@@ -113,8 +101,8 @@ def _consensus_check(validation: pa.Table) -> tuple[str | None, bool]:
     return (rows[0]["reference"], rows[0]["value"] >= VALID_TAU) if rows else (None, False)
 
 
-def _score_log(night: Night, read: Read, results: Results) -> list[str]:
-    """Add the measures of the log, and return the engines that it has."""
+def _score_log(night: Night, read: Reader, results: Results) -> None:
+    """Add the measures of the log."""
     queries = read(QUERY_TRAFFIC, "engine", "query_id", "segment", *_COUNTS)
     night.put(QUERY_METRICS, log_query_values(queries))
     traffic = collect(
@@ -129,14 +117,12 @@ def _score_log(night: Night, read: Read, results: Results) -> list[str]:
     if len(split) > 1:
         found = split.drop(columns="planned").melt("engine").dropna().to_numpy()
         results.findings += [(FEEDBACK, "traffic_split", "users", *row) for row in found]
-    return traffic["engine"].unique().to_pylist()
 
 
 def _score_lists(
     night: Night,
-    read: Read,
+    read: Reader,
     results: Results,
-    logged: list[str],
     labels: str | None,
     validated: bool,
 ) -> None:
@@ -148,9 +134,9 @@ def _score_lists(
     if not references:
         return
     measures = night.settings.evaluate.list_measures()
-    scorer, lists = Scorer(measures), _lists(night, read, references.get(JUDGED), logged)
-    scored = scorer.score(lists, references)
-    scored = night.keep(scored) if frames.is_spark(scored) else scored
+    runs = [compared_runs(read)] if night.rows(RUNS) else []
+    scorer, lists = Scorer(measures), union([*runs, read(RESULT_LISTS)])
+    scored = read.keep(scorer.score(lists, references))
     night.put(QUERY_METRICS, scorer.query_values(scored))
     sums = pair_sums(scored, scorer, labels).to_pandas()
     results.figures.append(engine_figures(sums, measures))
@@ -164,15 +150,15 @@ def _score_lists(
         )
 
 
-def _lists(night: Night, read: Read, judgments: Frame | None, logged: list[str]) -> Frame:
-    """Return the logged lists and the runs', with an empty one where a run left a query out.
+def compared_runs(read: Reader) -> Frame:
+    """Return the runs' lists and segments, with an empty list where a run left a query out.
 
     An engine of the log is scored on the queries that it was asked, and so is a run that has
     only people's names, which is there to be grouped.
     """
-    shown = [read(RESULT_LISTS)] if night.rows(RESULT_LISTS) else []
-    if not night.rows(RUNS):
-        return shown[0]
+    night = read.night
+    logged = night.read_small(ENGINE_TRAFFIC, ["engine"])["engine"].to_pylist()
+    judgments = read(JUDGMENTS) if night.rows(JUDGMENTS) else None
     runs, asked = read(RUNS, "engine", "query_id", "doc_ids"), read(RUNS, "engine", "query_id")
     people = among(read(QUERIES, "query_id", "kind"), "kind", ["person"])
     asked = join(asked, people, ["query_id"], "left_anti")
@@ -182,9 +168,7 @@ def _lists(night: Night, read: Read, judgments: Frame | None, logged: list[str])
     if offline:
         own = among(read(RUNS, "engine", "query_id"), "engine", sorted(offline))
         runs = union([runs, unanswered(own, judgments)])
-    if night.rows(QUERIES):
-        runs = join(runs, read(QUERIES, "query_id", "segment"), ["query_id"], "left_outer")
-    return union([runs, *shown])
+    return join(runs, read(QUERIES, "query_id", "segment"), ["query_id"], "left_outer")
 
 
 def _put(night: Night, table: Table, rows: pd.DataFrame) -> None:

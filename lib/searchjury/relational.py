@@ -4,7 +4,7 @@ With `frames.apply`, they let one pipeline run in process or on a cluster. Null 
 in `total`, and must not be given to the other steps.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
@@ -136,35 +136,8 @@ def where(rows: Frame, **values: object) -> Frame:
     return rows
 
 
-def unnest(gathered: Frame, keys: Sequence[str]) -> Frame:
-    """Undo `gather` without a kernel."""
-    if not is_spark(gathered):
-        return scatter(gathered, keys).drop_columns("group")
-    from pyspark.sql import functions as F
-
-    return gathered.select(*keys, F.inline("rows"))
-
-
 def per_key(kernel: Kernel, rows: Frame, key: str, schema: pa.Schema) -> Frame:
     """Run a kernel on batches that hold all the rows of each of their keys, in any order."""
     if not is_spark(rows):
         return apply(kernel, rows, schema)
     return apply(lambda batch: kernel(scatter(batch, [key])), gather(rows, [key]), schema)
-
-
-def per_bucket(
-    kernel: Callable[[pa.Table, pa.Table], pa.Table],
-    sides: tuple[Frame, Frame],
-    key: str,
-    buckets: int,
-    schema: pa.Schema,
-) -> Frame:
-    """Run a kernel on parts of two frames that hold the same keys. One part may be empty."""
-    if not is_spark(sides[0]):
-        return kernel(*sides)
-    from pyspark.sql import functions as F
-    from pyspark.sql.pandas.types import from_arrow_schema
-
-    bucket = F.pmod(F.xxhash64(key), F.lit(buckets))
-    left, right = (side.withColumn("_bucket", bucket).groupBy("_bucket") for side in sides)
-    return left.cogroup(right).applyInArrow(lambda a, b: kernel(a, b), from_arrow_schema(schema))

@@ -7,10 +7,9 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from searchjury import frames
-from searchjury.arrays import Bools, Floats, encode, flatten, offsets_of
+from searchjury.arrays import Bools, Floats, encode, offsets_of
 from searchjury.correlation import kendall_tau, ratio
 from searchjury.evaluation.grid import WHOLE
 from searchjury.evaluation.pair_sums import CONSENSUS_ERROR, MARGIN, exceeds
@@ -18,7 +17,8 @@ from searchjury.evaluation.reference import Reference
 from searchjury.evaluation.scoring import JUDGMENTS
 from searchjury.evaluation.statistics import LEVEL, Estimate
 from searchjury.measures import JudgedLists, Measure
-from searchjury.relational import Frame, among, collect, first, gather, join, names, scatter, total
+from searchjury.relational import Frame, among, collect, first, join, names, total
+from searchjury.usual import most_shown
 
 Finding = tuple[str, str, str, str, str, float]
 FINDING = ("reference", "study", "measure", "setting", "statistic", "value")
@@ -27,9 +27,6 @@ _ENGINE_SHARES, _DRAWS = (0.1, 0.25, 0.5), 5
 _DEPTHS = (1, 2, 5, 10, 20, 50)
 _SAMPLED_LISTS, _MIN_QUERIES = 5000, 50
 _POOLED_SHARE, _MIN_POOL_DEPTH = 0.9, 10
-_LISTS = pa.schema(
-    {"engine": pa.string(), "query_id": pa.string(), "doc_ids": pa.list_(pa.string())}
-)
 
 
 def measure_studies(sums: pd.DataFrame, measures: Sequence[Measure]) -> Iterator[Finding]:
@@ -149,19 +146,8 @@ def _sample(lists: Frame, judgments: Frame, size: int, seed: int) -> tuple[pa.Ta
     chosen = collect(first(drawn, "draw", size))["query_id"].to_pylist()
     lists, keys = among(lists, "query_id", chosen), ["engine", "query_id"]
     if "searches" in names(lists):
-        lists = frames.apply(
-            _most_shown, gather(lists.select([*keys, "searches", "doc_ids"]), keys), _LISTS
-        )
+        lists = most_shown(lists)
     order = [(key, "ascending") for key in keys]
-    return collect(lists.select(_LISTS.names)).sort_by(order), collect(
+    return collect(lists.select([*keys, "doc_ids"])).sort_by(order), collect(
         among(judgments, "query_id", chosen)
     )
-
-
-def _most_shown(gathered: pa.Table) -> pa.Table:
-    rows = scatter(gathered, ["engine", "query_id"])
-    rows = rows.append_column("text", pc.binary_join(rows["doc_ids"], " "))
-    order = pc.sort_indices(
-        rows, [("group", "ascending"), ("searches", "descending"), ("text", "ascending")]
-    )
-    return rows.take(order.take(flatten(gathered["rows"])[1][:-1]))

@@ -78,7 +78,7 @@ class Scorer:
         lists = lists.where(F.coalesce(*reference_names).isNotNull())
 
         def kernel(rows: pa.Table) -> pa.Table:
-            return self._sums(rows, {name: _unpack(rows, name) for name in reference_names})
+            return self._sums(rows, {name: unpack(rows, name) for name in reference_names})
 
         return gather(frames.apply(kernel, lists, self._schema), ["query_id"])
 
@@ -170,7 +170,7 @@ class Scorer:
         return scores.reshape(-1, len(lists))
 
 
-def _unpack(rows: pa.Table, column: str) -> Reference:
+def unpack(rows: pa.Table, column: str) -> Reference:
     """Return the reference whose judgments stand beside each list."""
     _, firsts = np.unique(encode(rows["query_id"])[0], return_index=True)
     queries = rows.select(["query_id", column]).take(firsts).drop_null()

@@ -1,0 +1,110 @@
+"""Charts as inline SVG. They hold no user's text: titles and legends are the page's."""
+
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from markupsafe import Markup
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Told apart with the common kinds of colour blindness.
+COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#332288", "#999933")
+OTHERS = "#c3c9d1"
+_MUTED = "#5b6675"
+_STYLE: dict[Any, Any] = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "searchjury",
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": OTHERS,
+    "axes.labelcolor": _MUTED,
+    "axes.formatter.useoffset": False,
+    "xtick.color": _MUTED,
+    "ytick.color": _MUTED,
+    "grid.color": "#eceff2",
+    "lines.markersize": 3.5,
+}
+
+
+class _Chart:
+    def __init__(self, axes: "Axes") -> None:
+        self.axes, self.svg = axes, Markup()
+
+
+@contextmanager
+def _drawing(height: float = 2.5) -> Iterator[_Chart]:
+    # Matplotlib takes longer to import than a page without charts takes to write.
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    with rc_context(_STYLE):
+        figure = Figure(figsize=(4, height))
+        chart = _Chart(figure.add_axes((0.15, 0.45 / height, 0.8, 1 - 0.55 / height)))
+        yield chart
+        text = io.StringIO()
+        unsaid = dict.fromkeys(["Date", "Creator", "Format", "Type"])
+        figure.savefig(text, format="svg", transparent=True, metadata=unsaid)
+    chart.svg = Markup(text.getvalue()[text.getvalue().index("<svg") :])
+
+
+def lines(
+    values: pd.DataFrame,
+    colours: Mapping[str, str],
+    ticks: Sequence[str],
+    axis: str = "",
+    form: str = "",
+) -> Markup:
+    """Draw each column over the rows, which `ticks` names. One without a colour is grey."""
+    with _drawing() as chart:
+        for name, column in values.items():
+            colour = colours.get(name)
+            style = (
+                {"color": colour, "marker": "o", "zorder": 3}
+                if colour
+                else {"color": OTHERS, "lw": 0.7}
+            )
+            chart.axes.plot(column.to_numpy(float), **style)
+        places = range(len(ticks) - 1, -1, -(1 + (len(ticks) - 1) // 6))
+        chart.axes.set_xticks(places, [ticks[place] for place in places])
+        chart.axes.set_xlabel(axis)
+        chart.axes.grid(axis="y")
+        chart.axes.locator_params(axis="y", nbins=5)
+        if form:
+            chart.axes.yaxis.set_major_formatter(lambda value, _: format(value, form))
+    return chart.svg
+
+
+def matrix(cells: Sequence[Sequence[str]]) -> Markup:
+    """Draw a square of colours whose rows and columns are numbered from 1."""
+    from matplotlib.colors import to_rgba
+
+    with _drawing(height=3.75) as chart:
+        edges = np.arange(len(cells) + 1) + 0.5
+        colours = [[to_rgba(colour) for colour in row] for row in cells]
+        chart.axes.pcolormesh(edges, edges, colours, edgecolor="white", linewidth=8 / len(cells))
+        chart.axes.set(ylim=edges[[-1, 0]], ylabel="This place…", xlabel="…against this place")
+        chart.axes.locator_params(integer=True)
+        chart.axes.spines[:].set_visible(False)
+        chart.axes.tick_params(length=0)
+    return chart.svg
+
+
+def hulls(points: pd.DataFrame, colours: Mapping[int, str]) -> Markup:
+    """Draw each band's thresholds on the ROC graph, with its hull and the chosen one ringed."""
+    with _drawing(height=3.2) as chart:
+        axes = chart.axes
+        axes.plot([0, 1], [0, 1], color=OTHERS, linewidth=0.8, linestyle="--")
+        for band, colour in colours.items():
+            own = points[points.band == band].sort_values(["fp_rate", "tp_rate"])
+            axes.plot("fp_rate", "tp_rate", ".", data=own, color=colour, alpha=0.5)
+            axes.plot("fp_rate", "tp_rate", data=own[own.on_hull], color=colour, linewidth=1.2)
+            ring = {"markersize": 8, "markerfacecolor": "none", "markeredgewidth": 1.5}
+            axes.plot("fp_rate", "tp_rate", "o", data=own[own.chosen], color=colour, **ring)
+        axes.set(xlabel="Other records reached", ylabel="The keyword's records reached")
+    return chart.svg

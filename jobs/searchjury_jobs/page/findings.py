@@ -1,0 +1,109 @@
+"""The shorter sections: the judging queue, rules, person groups and related keywords."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from searchjury_jobs.page import charts
+from searchjury_jobs.page.queries import titles
+from searchjury_jobs.published import Published
+from searchjury_jobs.tables.keywords import KEYWORD_ROC, RELATED_KEYWORDS
+from searchjury_jobs.tables.learn import RULES
+from searchjury_jobs.tables.models import MODEL_VALIDATION
+from searchjury_jobs.tables.people import PERSON_GROUPS
+from searchjury_jobs.tables.report import JUDGING_QUEUE
+
+_PAIRS, _RULES, _NAMES, _PEOPLE, _PAGES, _KEYWORDS, _RELATED = 5, 8, 8, 6, 3, 10, 5
+_PERSON_QUERIES = """
+    SELECT query_id FROM person_groups WHERE {tonight}
+    GROUP BY query_id ORDER BY count(*) DESC, query_id LIMIT 30"""
+
+
+def queue_ids(night: Published) -> list[str]:
+    """Return the queries at the head of the judging queue."""
+    return list(night.read(JUDGING_QUEUE).sort_values("rank").query_id[: 4 * _PAIRS])
+
+
+def queue(night: Published, names: Mapping[str, str]) -> dict[str, Any] | None:
+    """Return the queue's size and its first pairs."""
+    rows = night.read(JUDGING_QUEUE).sort_values("rank")
+    if rows.empty:
+        return None
+    head = rows[rows.query_id.isin(names)][:_PAIRS]
+    head = head.assign(
+        name=head.query_id.map(names), title=head.doc_id.map(titles(night, head.doc_id))
+    )
+    return {"pairs": len(rows), "queries": rows.query_id.nunique(), "head": head}
+
+
+def rules(night: Published) -> dict[str, Any] | None:
+    """Return each method's strongest rules, and how the methods did on held-out queries."""
+    rows = night.read(RULES)
+    rows = rows.assign(net=rows.support * (2 * rows.confidence - 1))
+    rows = rows.sort_values(["weight", "net", "rule"], ascending=[False, False, True])
+    scores = night.read(MODEL_VALIDATION, job="learn").query("method != 'consensus'")
+    if rows.empty and scores.empty:
+        return None
+    return {
+        "methods": {method: own[:_RULES] for method, own in rows.groupby("method", sort=False)},
+        "scores": scores.groupby(["reference", "method", "measure"]).value.first().unstack(),
+        "notes": scores.dropna(subset="note").drop_duplicates("method").sort_values("method"),
+    }
+
+
+def person_ids(night: Published) -> list[str]:
+    """Return the person queries that have most results."""
+    rows = night.select(_PERSON_QUERIES, PERSON_GROUPS)
+    return [] if rows is None else list(rows.query_id)
+
+
+def people(night: Published, names: Mapping[str, str]) -> list[dict[str, Any]]:
+    """Return the first of these person queries, each with its largest groups."""
+    chosen = list(names)[:_NAMES]
+    rows = night.read(PERSON_GROUPS, query_id=chosen).sort_values("doc_id")
+    queries = []
+    for query_id in chosen:
+        own = rows[rows.query_id == query_id]
+        groups = sorted((group for _, group in own.groupby("person_id")), key=len, reverse=True)
+        largest = [
+            {
+                "label": group.label.iloc[0],
+                "results": len(group),
+                "doc_ids": list(group.doc_id[:_PAGES]),
+            }
+            for group in groups[:_PEOPLE]
+        ]
+        queries.append(
+            {"name": names[query_id], "results": len(own), "people": len(groups), "groups": largest}
+        )
+    groups = [group for query in queries for group in query["groups"]]
+    named = titles(night, [doc_id for group in groups for doc_id in group["doc_ids"]])
+    for group in groups:
+        group["titles"] = [named[doc_id] for doc_id in group["doc_ids"]]
+    return queries
+
+
+def keywords(night: Published) -> list[dict[str, Any]]:
+    """Return, per source, the commonest keywords' suggestions and the ROC hulls."""
+    sources, points = [], night.read(KEYWORD_ROC)
+    for source in ("documents", "searches"):
+        rows = night.select(
+            f"SELECT keyword, hits, related FROM related_keywords WHERE {{tonight}} "
+            f"AND source = '{source}' AND rank <= {_RELATED} "
+            f"ORDER BY hits DESC, keyword, rank LIMIT {_KEYWORDS * _RELATED}",
+            RELATED_KEYWORDS,
+        )
+        if rows is not None and len(rows):
+            related = rows.groupby(["keyword", "hits"], sort=False).related.agg(list)[:_KEYWORDS]
+            sources.append(
+                {"name": source, "related": related} | _hulls(points[points.source == source])
+            )
+    return sources
+
+
+def _hulls(points: pd.DataFrame) -> dict[str, Any]:
+    bands = points[points.chosen].drop_duplicates("band").sort_values("band")[: len(charts.COLOURS)]
+    colours = dict(zip(bands.band, charts.COLOURS, strict=False))
+    chart = charts.hulls(points, colours) if colours else None
+    return {"chart": chart, "bands": bands.assign(colour=bands.band.map(colours))}

@@ -1,0 +1,93 @@
+"""What moved, and through which queries."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from searchjury.changes.verdicts import BETTER, WORSE
+from searchjury.evaluation.grid import WHOLE
+from searchjury_jobs.page.queries import Results, usual_lists
+from searchjury_jobs.page.standings import MOST_ENGINES
+from searchjury_jobs.published import Published
+from searchjury_jobs.tables.report import METRIC_CHANGES
+
+_MOVES, _QUERIES, _SEGMENTS = 12, 8, 4
+
+
+def read(night: Published) -> pd.DataFrame:
+    """Return the rows of the whole, and the segments and queries of the engines that moved."""
+    whole = night.read(METRIC_CHANGES, segment=WHOLE)
+    moved = night.read(METRIC_CHANGES, engine=set(_flagged(whole).engine[:_MOVES]))
+    rows = pd.concat([whole, moved[moved.segment != WHOLE]], ignore_index=True)
+    rows["impact"] = (rows.searches * rows.change.abs()).round(9)
+    return rows.sort_values(["impact", "query_id", "segment"], ascending=[False, True, True])
+
+
+def query_ids(changes: pd.DataFrame) -> list[str]:
+    """Return the queries that the section would name."""
+    parts = [_parts(changes, move) for move in _flagged(changes)[:_MOVES].itertuples()]
+    return [query_id for rows in [*parts, _hurt(changes)] for query_id in rows.query_id.dropna()]
+
+
+def section(
+    night: Published, before: Published | None, changes: pd.DataFrame, names: Mapping[str, str]
+) -> dict[str, Any] | None:
+    """Return the flagged moves with their causes, the worst hit queries, and every comparison."""
+    if changes.empty or before is None:
+        return None
+    changes = changes.assign(name=changes.query_id.map(names.get))
+    flagged, cards = _flagged(changes), []
+    for move in flagged[:_MOVES].itertuples():
+        parts = _parts(changes, move)
+        queries, segments = parts[parts.name.notna()][:_QUERIES], parts[parts.segment != WHOLE]
+        example = (
+            _example(night, before, queries.iloc[0]) if move.headline and len(queries) else None
+        )
+        segments = segments[:_SEGMENTS] if len(segments) > 1 else segments[:0]
+        cards.append({"move": move, "queries": queries, "segments": segments, "example": example})
+    compared = changes[changes.verdict.notna() & changes[["value", "before"]].any(axis=1)]
+    compared = compared.sort_values(
+        ["headline", "measure", "engine"], ascending=[False, True, True]
+    )
+    return {
+        "flagged": flagged,
+        "cards": cards,
+        "hurt": _hurt(changes).dropna(subset="name")[:_QUERIES],
+        "compared": compared[: 4 * MOST_ENGINES],
+    }
+
+
+def _flagged(changes: pd.DataFrame) -> pd.DataFrame:
+    rows = changes[changes.verdict.isin([WORSE, BETTER])]
+    return rows.sort_values(
+        ["headline", "verdict", "engine", "measure"], ascending=[False, False, True, True]
+    )
+
+
+def _parts(changes: pd.DataFrame, move: Any) -> pd.DataFrame:
+    own = (changes.engine == move.engine) & (changes.measure == move.measure)
+    return changes[own & changes.verdict.isna()]
+
+
+def _hurt(changes: pd.DataFrame) -> pd.DataFrame:
+    """Return the queries of quiet engines whose headline changed most, times their searches."""
+    flagged = _flagged(changes)
+    quiet = ~changes.engine.isin(flagged.engine[flagged.headline])
+    return changes[quiet & changes.headline & changes.query_id.notna()][: 3 * _QUERIES]
+
+
+def _example(night: Published, before: Published, query: pd.Series) -> dict[str, Any] | None:
+    """Return the query's list on the last night and tonight, both with tonight's grades."""
+    key = query.engine, query.query_id
+    lists = [usual_lists(of, key[1:], key[:1]).get(key) for of in (before, night)]
+    if lists[0] is None or lists[1] is None or lists[0] == lists[1]:
+        return None
+    results = Results(night, [(key, doc_ids or []) for doc_ids in lists])
+    return {
+        "name": query["name"],
+        "lists": [
+            {"title": title, "value": None, "results": results.of(query.query_id, doc_ids or [])}
+            for title, doc_ids in zip([f"On {before.day}", "Tonight"], lists, strict=True)
+        ],
+    }

@@ -1,0 +1,65 @@
+"""How far the measures, the clicks and the consensus can be trusted."""
+
+import json
+from typing import Any
+
+import pandas as pd
+
+from searchjury.evaluation.traffic import SPLIT_LEVEL
+from searchjury_jobs.page import charts
+from searchjury_jobs.page.standings import MOST_MEASURES, Board
+from searchjury_jobs.published import Published
+from searchjury_jobs.tables.evaluate import MEASURE_RELIABILITY
+from searchjury_jobs.tables.models import MODEL_VALIDATION, MODELS
+
+# With less gain than this on documents seen at two ranks, the prior outweighs the log.
+_FEW_SWAPS = 50
+
+
+def section(night: Published, board: Board | None) -> dict[str, Any] | None:
+    """Return the night's studies of its measures and references, if it has any."""
+    if board is None:
+        return None
+    studies = night.read(MEASURE_RELIABILITY)
+    consensus = night.read(MODEL_VALIDATION, method="consensus", measure="kendall_tau")
+    clicks = [json.loads(model) for model in night.read(MODELS, method="click_model").model]
+    split = studies[(studies.study == "traffic_split") & (studies.statistic == "p_value")]
+    losses = studies[(studies.study == "leave_one_out") & (studies.measure == board.measure)]
+    losses = losses[losses.value > 0].sort_values(["value", "setting"], ascending=[False, True])
+    found = {
+        "measures": _measures(studies[studies.reference == board.reference], board.measure),
+        "pool": _pool_depths(studies, board.measure),
+        "loss": next(losses.itertuples(), None),
+        "consensus": next(consensus.itertuples(), None),
+        "position": ("assumed" if clicks[0]["swap_gain"] < _FEW_SWAPS else "measured")
+        if clicks
+        else None,
+        "uneven_split": bool((split.value < SPLIT_LEVEL).any()),
+    }
+    return found if any(found.values()) else None
+
+
+def _measures(studies: pd.DataFrame, headline: str) -> list[dict[str, Any]]:
+    agreement = studies[studies.study == "agreement"]
+    columns = {
+        "sensitivity": studies[(studies.study == "sensitivity") & (studies.setting == "t-test")],
+        "error_rate": studies[studies.study == "error_rate"],
+        "agreement": agreement[agreement.measure == headline].assign(
+            measure=lambda rows: rows.setting
+        ),
+    }
+    table = pd.DataFrame({name: rows.set_index("measure").value for name, rows in columns.items()})
+    order = sorted(table.index, key=lambda measure: (measure != headline, measure))
+    return table.loc[order[:MOST_MEASURES]].reset_index(names="measure").to_dict("records")
+
+
+def _pool_depths(studies: pd.DataFrame, headline: str) -> dict[str, Any] | None:
+    rows = studies[(studies.study == "pool_depth") & (studies.statistic == "kendall_tau")]
+    rows = rows.assign(depth=[int(setting.split()[-1]) for setting in rows.setting])
+    taus = rows.pivot(index="depth", columns="measure", values="value")
+    if len(taus) < 2 or taus.nunique().max() < 2:
+        return None
+    measures = sorted(taus.columns, key=lambda measure: measure != headline)
+    colours = dict(zip(measures, charts.COLOURS, strict=False))
+    chart = charts.lines(taus, colours, list(map(str, taus.index)), "Ranks judged of each engine")
+    return {"chart": chart, "colours": colours}

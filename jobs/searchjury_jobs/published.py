@@ -1,0 +1,54 @@
+"""One complete night, read from the committed tables without Spark."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from searchjury.errors import SearchjuryError
+from searchjury.relational import among
+from searchjury_jobs.tables.base import Table
+from searchjury_jobs.warehouse import Warehouse
+
+
+def complete_nights(warehouse: Warehouse, days: Sequence[date] | None) -> list[date]:
+    """Return the complete nights among these days; by default the last one."""
+    complete = warehouse.complete_nights()
+    found = [day for day in complete if day in days] if days else complete[-1:]
+    if not found:
+        raise SearchjuryError("there is no such complete night; `searchjury status` lists them")
+    return found
+
+
+@dataclass(frozen=True)
+class Published:
+    """A night's tables. Callers keep what they ask for bounded, whatever the log's size."""
+
+    warehouse: Warehouse
+    day: date
+
+    def read(self, table: Table, *columns: str, **where: Any) -> pd.DataFrame:
+        """Return the night's rows that have these values, or one of these lists of values."""
+        days = None if table.kind == "state" else [self.day]
+        names = columns or table.schema.names
+        return self.warehouse.read(table, days, names, where).to_pandas()
+
+    def select(self, sql: str, *tables: Table) -> pd.DataFrame | None:
+        """Return the answer to a query, in which `{tonight}` is the condition on `date`."""
+        if not all(self.warehouse.files(table, [self.day]) for table in tables):
+            return None
+        answer = self.warehouse.query(sql.format(tonight=f"date = DATE '{self.day}'"), *tables)
+        return answer.read_all().to_pandas()
+
+    def stream(self, table: Table, query_ids: Sequence[str], *columns: str) -> Iterator[pa.Table]:
+        """Yield the night's rows of these queries, a few at a time: one query may have millions."""
+        root = self.warehouse.root
+        schema = pa.schema(table.schema.field(name) for name in ("query_id", *columns))
+        for file in sorted(self.warehouse.files(table, [self.day]), key=lambda file: file.path):
+            with pq.ParquetFile((root / file.path).path, filesystem=root.filesystem) as parquet:
+                for batch in parquet.iter_batches(columns=schema.names):
+                    yield among(pa.table(batch), "query_id", query_ids).cast(schema)

@@ -1,0 +1,93 @@
+"""What each query adds to an engine's figure, tonight and before."""
+
+from collections.abc import Mapping
+from datetime import date
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from searchjury.changes.cells import WATCHED
+from searchjury.correlation import ratio
+from searchjury.evaluation.pair_sums import EQUAL
+from searchjury.evaluation.segments import per_segment
+from searchjury.frames import apply
+from searchjury.relational import Frame, gather, total
+
+KEYS = ["engine", "measure", "segment"]
+SUMS = [
+    *("weight", "sum", "judged", "weight_before", "sum_before", "judged_before"),
+    *("searches", "shared", "impact", "gain", "sampling"),
+    *("gain_squares", "gain_fourths", "gain_weights", "weight_squares"),
+]
+_TERMS = pa.schema(
+    dict.fromkeys([*KEYS, "query_id"], pa.string())
+    | {"direction": pa.int8()}
+    | dict.fromkeys(SUMS, pa.float64())
+)
+
+
+def query_terms(cells: Frame, day: date, since: Mapping[str, date]) -> Frame:
+    """Return one row per engine, measure, segment and query.
+
+    A query's `weight` is what it has in a night's figure: 1, or for a measure of the log its
+    searches. Its `gain` is that weight tonight times its own change, whose sign is `direction`.
+    The nights of an engine in `since` count only from that day on.
+    """
+    restarted, starts = pa.array(since.keys(), pa.string()), pa.array(since.values(), pa.date32())
+
+    def kernel(gathered: pa.Table) -> pa.Table:
+        nights = per_segment(gathered, "query_id", ["measure", "date"])
+        start = starts.take(pc.index_in(nights["engine"], restarted))
+        sides = _sides(nights.filter(pc.less_equal(start, nights["date"]).fill_null(True)), day)
+        return pa.table({key: sides[key] for key in [*KEYS, "query_id"]} | _compare(sides))
+
+    return apply(kernel, gather(cells, ["query_id"]), _TERMS)
+
+
+def _sides(nights: pa.Table, day: date) -> pa.Table:
+    """Sum each query's nights into tonight's columns and those ending in `_before`."""
+    sums = {name: nights[name].to_numpy() for name in ("searches", "sum", "squares", "judged")}
+    of_log = pc.is_in(nights["measure"], pa.array(WATCHED)).to_numpy()
+    sums["weight"] = np.where(of_log, sums["searches"], 1)
+    sums["weighted"] = sums["weight"] * sums["sum"] / sums["searches"]
+    sums["judged"] = sums["weight"] * sums["judged"] / sums["searches"]
+    tonight = pc.equal(nights["date"], day).to_numpy()
+    sides = {key: nights[key] for key in [*KEYS, "query_id"]}
+    sides |= {name: values * tonight for name, values in sums.items()}
+    sides |= {f"{name}_before": values * ~tonight for name, values in sums.items()}
+    return total(pa.table(sides), [*KEYS, "query_id"])
+
+
+def _compare(sides: pa.Table) -> dict[str, np.ndarray]:
+    def both(name: str) -> np.ndarray:
+        return np.array([sides[name].to_numpy(), sides[f"{name}_before"].to_numpy()])
+
+    searches, weights, weighted, judged = map(both, ["searches", "weight", "weighted", "judged"])
+    shared = searches.all(axis=0)
+    change = np.subtract(*ratio(weighted, weights))
+    change = np.where(shared & (np.abs(change) > EQUAL), change, 0)
+    weight = weights[0] * shared
+    gain = weight * change
+    # The variance of the gain if the query's searches were dealt to the nights at random.
+    count = searches.sum(axis=0)
+    spread = np.maximum(both("squares").sum(axis=0) - both("sum").sum(axis=0) ** 2 / count, 0)
+    sampling = weight**2 * ratio(spread, count - 1) * ratio(count, searches.prod(axis=0))
+    return {
+        "direction": np.sign(change),
+        "weight": weights[0],
+        "sum": weighted[0],
+        "judged": judged[0],
+        "weight_before": weights[1],
+        "sum_before": weighted[1],
+        "judged_before": judged[1],
+        "searches": searches[0],
+        "shared": shared,
+        "impact": np.round(searches[0] * np.abs(change), 9),
+        "gain": gain,
+        "sampling": sampling,
+        "gain_squares": gain**2,
+        "gain_fourths": gain**4,
+        "gain_weights": gain * weight,
+        "weight_squares": weight**2,
+    }

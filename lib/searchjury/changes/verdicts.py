@@ -1,0 +1,93 @@
+"""From the queries' terms to each engine's move, its noise, and the queries behind it."""
+
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+
+from searchjury.changes.terms import KEYS, SUMS
+from searchjury.evaluation.grid import WHOLE
+from searchjury.evaluation.statistics import LEVEL, Estimate, holm
+from searchjury.relational import Frame, among, collect, join, top, total
+
+WORSE, BETTER, QUIET = "worse", "better", "no clear change"
+MOVERS = 25
+"""How many queries are named for one engine and measure."""
+_MIN_HISTORY = 3
+_SERIES = ["engine", "measure"]
+
+
+def engine_moves(
+    terms: Frame, history: pd.DataFrame, lower_is_better: Collection[str], min_change: float
+) -> pd.DataFrame:
+    """Return one row per engine, measure and segment. Those of the whole have a verdict.
+
+    `history` has the `same_queries` of each engine and measure on earlier, quiet nights.
+    """
+    keys = [*KEYS, "direction"]
+    parts = collect(total(terms.select([*keys, *SUMS]), keys)).to_pandas()
+    sums = parts.groupby(KEYS)[SUMS].sum().query("weight > 0 and weight_before > 0")
+    rows = _figures(sums, sums.weight).reset_index()
+    usual = history.assign(square=history.same_queries**2).groupby(_SERIES).square
+    usual = usual.mean()[usual.size() >= _MIN_HISTORY].reindex(sums.index.droplevel("segment"))
+    variance = np.fmax((_noise(parts, sums) / sums.weight**2).to_numpy(), usual.to_numpy(float))
+    freedom = (sums.shared - 1).where(sums.shared > 1).to_numpy()
+    move = Estimate(rows.same_queries.to_numpy(), variance, freedom)
+    whole = rows.segment == WHOLE
+    rows["ci_low"], rows["ci_high"] = move.interval()
+    rows["p_adjusted"] = holm(np.where(whole & (variance > 0), move.p_value(), np.nan))
+    clear = (rows.p_adjusted < LEVEL) & (rows.same_queries.abs() >= min_change * rows.before.abs())
+    fell = (rows.same_queries < 0) != rows.measure.isin(lower_is_better)
+    verdict = pd.Series(np.where(fell, WORSE, BETTER)).where(clear, QUIET)
+    return rows.assign(verdict=verdict.where(whole))
+
+
+def query_moves(terms: Frame, moves: pd.DataFrame, list_changes: Frame | None) -> pd.DataFrame:
+    """Return the queries whose change, times their searches, went furthest the engine's way.
+
+    A query's `same_queries` is its part of the engine's.
+    """
+    movers = top(
+        among(terms, "segment", [WHOLE]), [*_SERIES, "direction"], "impact", "query_id", MOVERS
+    )
+    if list_changes is not None:
+        movers = join(movers, list_changes, ["engine", "query_id"], "left_outer")
+    engines = moves.assign(direction=np.sign(moves.same_queries), whole=moves.weight)
+    rows = collect(movers).to_pandas().query("direction != 0")
+    rows = rows.merge(engines[[*KEYS, "direction", "whole"]], on=[*KEYS, "direction"])
+    named = rows.filter([*KEYS, "query_id", "list_change"])
+    return named.join(_figures(rows, rows.whole).drop(columns="query_mix"))
+
+
+def _figures(sums: pd.DataFrame, weight: pd.Series) -> pd.DataFrame:
+    value, before = sums["sum"] / sums.weight, sums.sum_before / sums.weight_before
+    return pd.DataFrame(
+        {
+            "value": value,
+            "before": before,
+            "change": value - before,
+            "same_queries": sums.gain / weight,
+            "query_mix": value - before - sums.gain / weight,
+            "judged_share": sums.judged / sums.weight,
+            "judged_share_before": sums.judged_before / sums.weight_before,
+            "queries": sums.shared.astype(int),
+            "searches": sums.searches.astype(int),
+            "weight": weight,
+        }
+    )
+
+
+def _noise(parts: pd.DataFrame, sums: pd.DataFrame) -> pd.Series:
+    """Return the variance of the summed gain: that of the searches, or of the queries if greater.
+
+    A fault in some queries would swell the plain variance between queries and so hide itself.
+    So it is measured on the queries that did not move the engine's way, and doubled. The root
+    of the fourth powers is added, so that one or two queries cannot make a move alone.
+    """
+    parts = parts.join((sums.gain / sums.weight).rename("mean"), on=KEYS, how="inner")
+    others = parts[parts.direction != np.sign(parts["mean"])]
+    mean = others["mean"]
+    squares = others.gain_squares - 2 * mean * others.gain_weights + mean**2 * others.weight_squares
+    opposed = others.assign(squares=squares).groupby(KEYS).squares.sum()
+    between = 2 * opposed.reindex(sums.index, fill_value=0) + np.sqrt(sums.gain_fourths)
+    return np.maximum(between, sums.sampling)
