@@ -8,7 +8,6 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.stats import kendalltau
 from tabulate import tabulate
@@ -86,7 +85,7 @@ def lambdamart(data):
 
 def engine_means(reference):
     votes = reference.pools.votes
-    values = np.nan_to_num(reference.of_lists(votes)["nDCG@10"])
+    values = np.nan_to_num(reference.of_lists(votes))
     return np.bincount(votes.voters, values) / len(reference.pools.query_ids)
 
 
@@ -102,7 +101,7 @@ def consensus(data):
             truth = engine_means(Reference.of("judgments", test, judgments))
             orders = [engine_means(Reference.of("judgments", train, judgments))]
             for models in [None] * FOLDS, JURY.fit_folds("rules", train):
-                grades: pa.Table = graded_results(JURY, models, test)
+                grades = graded_results(JURY, models, test)
                 orders.append(engine_means(Reference.of("consensus", test, grades)))
             taus.append([kendalltau(order, truth).statistic for order in orders])
         print(f"{name}: Kendall's tau of judged queries alone, RRF, consensus")

@@ -9,6 +9,7 @@ import pyarrow as pa
 from searchjury.errors import unknown
 from searchjury.pools import Pools, spoken
 from searchjury.rankers.evidence import complete, pools_of
+from searchjury.rankers.fitted import Fitted
 from searchjury_jobs import voting
 from searchjury_jobs.tables.aggregate import RANKINGS
 from searchjury_jobs.tables.base import Table
@@ -59,14 +60,14 @@ def _lines(
     own = {"method": method, "job": "learn"}
     reasons = []
     for text in warehouse.read(MODELS, [day], where=own)["model"].to_pylist():
-        stored = voting.Stored.from_json(text)
-        ranker = stored.jury.ranker(method)
-        if stored.serving is None:
+        fitted = Fitted.from_json(text)
+        ranker = fitted.jury.ranker(method)
+        if not fitted.served or not fitted.model:
             yield warehouse.read(MODEL_VALIDATION, [day], where=own)["note"][0].as_py()
-        elif points := ranker.reasons(stored.serving, stored.jury.heard(ranker, pools)):
-            now = dict(zip(numbers, stored.jury.score(method, stored.serving, pools), strict=True))
+        elif points := ranker.reasons(fitted.model, fitted.jury.heard(ranker, pools)):
+            now = dict(zip(numbers, fitted.score(pools), strict=True))
             if all(np.isclose(now.get(row["doc_id"], np.nan), row["score"]) for row in results):
-                reasons = list(zip(ranker.rules(stored.serving), points, strict=True))
+                reasons = list(zip(ranker.rules(fitted.model), points, strict=True))
             else:
                 yield "The runs have changed since that night; run it again to see its rules."
 

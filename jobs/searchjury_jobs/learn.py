@@ -2,58 +2,43 @@
 
 import pyarrow as pa
 
-from searchjury.rankers import canonical
 from searchjury.rankers.sample import Sample
-from searchjury.rankers.validation import Score, Validation
-from searchjury_jobs import voting
+from searchjury.rankers.validation import Validation
 from searchjury_jobs.night import Job, Night, Skip
+from searchjury_jobs.ranking_plan import Plan
 from searchjury_jobs.tables.ingest import FEATURES
 from searchjury_jobs.tables.learn import RULES
 from searchjury_jobs.tables.models import MODEL_VALIDATION, MODELS
+from searchjury_jobs.voting import LABELS, VOTES
 
 
 def run(night: Night) -> None:
     """Put the models, their rules and their held-out scores."""
-    jury, methods = voting.jury_of(night), voting.methods_of(night)
-    learned = [method for method in methods if jury.ranker(method).learns]
-    pooled = voting.pooled_tables(night, learned)
-    if not pooled:
-        raise Skip("no result lists or features")
-    if not learned:
+    plan = Plan(night)
+    if not plan.learned:
         raise Skip("none of aggregate.methods learns")
-
-    validation = Validation(jury, _sample(night, learned))
-    models, rules = [], []
-    scores: list[Score] = []
-    for method in methods:
-        outcome = validation.outcome(method)
-        scores += outcome.scores
-        folds = outcome.folds if canonical(method) == "rules" else []
-        if folds:
-            scores += validation.agreement(folds)
-        if method in learned:
-            stored = voting.Stored(jury, outcome.model, outcome.served, folds)
-            models.append({"method": method, "model": stored.to_json()})
-        if outcome.model:
-            listed = jury.ranker(method).rules(outcome.model)
-            rules += [{"method": method, **rule._asdict()} for rule in listed]
-    scores += validation.baselines(methods)
-
+    validation = Validation(plan.jury, _sample(night, plan))
     night.count({"sampled_queries": len(validation.pools.query_ids)})
+
+    models, rules, scores = [], [], list(validation.baselines(plan.methods))
+    for method in plan.methods:
+        fitted, own_scores = validation.fit(method)
+        scores += own_scores
+        if method in plan.learned:
+            models.append({"method": method, "model": fitted.to_json()})
+        if fitted.model:
+            listed = plan.jury.ranker(method).rules(fitted.model)
+            rules += [{"method": method, **rule._asdict()} for rule in listed]
     checks = [score._asdict() for score in scores]
     for table, rows in (MODELS, models), (RULES, rules), (MODEL_VALIDATION, checks):
         night.put(table, pa.Table.from_pylist(rows, table.schema))
 
 
-def _sample(night: Night, learned: list[str]) -> Sample:
-    jury, pooled = voting.jury_of(night), voting.pooled_tables(night, learned)
-    if FEATURES not in pooled and not any(map(night.rows, voting.LABELS)):
+def _sample(night: Night, plan: Plan) -> Sample:
+    if FEATURES not in plan.pooled and not any(map(night.rows, LABELS)):
         return Sample.of(pa.table({}))
-    unlabelled = any(jury.ranker(method).reads_unlabelled for method in learned)
-    evidence = voting.tonight(night, [*pooled, *voting.LABELS])
-    return Sample.draw(evidence, jury.seed, night.settings.learn.queries, unlabelled)
+    evidence, settings = plan.evidence([*plan.pooled, *LABELS]), night.settings
+    return Sample.draw(evidence, settings.seed, settings.learn.queries, plan.wants_unlabelled)
 
 
-JOB = Job(
-    "learn", (*voting.VOTES, FEATURES, *voting.LABELS), (MODELS, RULES, MODEL_VALIDATION), run
-)
+JOB = Job("learn", (*VOTES, FEATURES, *LABELS), (MODELS, RULES, MODEL_VALIDATION), run)

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 
 from searchjury.arrays import Bools, Floats, Ints, encode, flatten, offsets_of, owners, ranks
 from searchjury.formats.letor import feature_matrix
-from searchjury.lists import best_first as best_first
-from searchjury.lists import rank_results, slices
+from searchjury.lists import best_first, rank_results, slices
 
 SIGNAL = "signal:"
 """What a signal's name starts with as a voter, so that an engine may be called bm25 too."""

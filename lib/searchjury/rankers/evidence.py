@@ -86,10 +86,7 @@ def per_query(kernel: Callable[[Pools], pa.Table], evidence: Frame, schema: pa.S
     def run(rows: pa.Table) -> pa.Table:
         return pa.concat_tables(list(in_batches(kernel, rows)) or [schema.empty_table()])
 
-    if not frames.is_spark(evidence):
-        return frames.apply(run, evidence, schema)
-    gathered = relational.gather(evidence, ["query_id"])
-    return frames.apply(lambda rows: run(relational.scatter(rows, ["query_id"])), gathered, schema)
+    return relational.per_key(run, evidence, "query_id", schema)
 
 
 def in_batches(kernel: Callable[[Pools], T], rows: pa.Table) -> Iterator[T]:

@@ -15,7 +15,6 @@ from searchjury.rankers.base import Model, Ranker, Unlearnable
 from searchjury.rankers.matrix import lead_with
 from searchjury.rankers.rank_fusions import rrf
 from searchjury.rankers.sample import draws
-from searchjury.relational import constant
 
 FOLDS = 5
 FEWEST_QUERIES = 5
@@ -102,13 +101,3 @@ def ranked(pools: Pools, scores: Floats, depth: int | None = None) -> pa.Table:
     order = order[kept]
     columns = [pools.query_ids.take(pools.queries[order]), places[kept], pools.doc_ids.take(order)]
     return pa.table([*columns, scores[order]], schema=RANKED)
-
-
-def rankings(
-    serving: Mapping[str, tuple[Jury, Model | None]], depth: int | None, pools: Pools
-) -> pa.Table:
-    """Return each method's `RANKED` rows, with `method`."""
-    return pa.concat_tables(
-        constant(ranked(pools, jury.score(method, model, pools), depth), "method", method)
-        for method, (jury, model) in serving.items()
-    )

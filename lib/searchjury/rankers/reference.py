@@ -7,11 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from searchjury.arrays import Bools, Floats, Ints, offsets_of
-from searchjury.measures import JudgedLists, parse
+from searchjury.arrays import Bools, Floats, offsets_of
+from searchjury.measures import JudgedLists, parse, score
 from searchjury.pools import Pools, Votes
 
 DECIDING = "nDCG@10"
+MEASURES = (DECIDING, "AP", "Spearman")
 
 
 @dataclass(frozen=True)
@@ -42,19 +43,18 @@ class Reference:
     def of_scores(self, scores: Floats) -> dict[str, Floats]:
         """Return each measure of each query, ranked by these scores; NaN where there is none."""
         pools = self.pools
-        values = self._measure(pools.order(scores), pools.offsets, np.arange(len(self.ideal)))
+        lists = JudgedLists.of(self.grades[pools.order(scores)], pools.offsets, self.ideal)
         ranked = pools.any(~np.isnan(scores))
-        return {name: np.where(ranked, each, np.nan) for name, each in values.items()}
-
-    def of_lists(self, votes: Votes) -> dict[str, Floats]:
-        """Return each measure of each of these lists of the pools; NaN where there is none."""
-        return self._measure(votes.documents, votes.offsets, votes.queries)
-
-    def _measure(self, documents: Ints, offsets: Ints, queries: Ints) -> dict[str, Floats]:
-        lists = JudgedLists.of(self.grades[documents], offsets, self.ideal.take(queries))
-        ordered = self.pools.differ(self.grades)
-        defined = {DECIDING: self.labelled, "AP": self.labelled, "Spearman": ordered}
         return {
-            name: np.where(known[queries], parse(name)(lists), np.nan)
-            for name, known in defined.items()
+            name: np.where(ranked & self._defined(name), parse(name)(lists), np.nan)
+            for name in MEASURES
         }
+
+    def of_lists(self, votes: Votes, measure: str = DECIDING) -> Floats:
+        """Return a measure of each of these lists of the pools; NaN where there is none."""
+        ideal = self.ideal.take(votes.queries)
+        values = score(measure, self.grades[votes.documents], votes.offsets, ideal)
+        return np.where(self._defined(measure)[votes.queries], values, np.nan)
+
+    def _defined(self, measure: str) -> Bools:
+        return self.pools.differ(self.grades) if measure == "Spearman" else self.labelled

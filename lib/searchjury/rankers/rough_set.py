@@ -116,8 +116,8 @@ class RoughSet(Ranker):
         return score_heads(pools, model["reduct"], self.head, summed)
 
     def rules(self, model: Model) -> list[Rule]:
-        """Return the rules with the most support. The model holds all of them."""
-        listed = np.lexsort((np.negative(model["confidences"]), np.negative(model["supports"])))
+        """Return the rules that are right on the most pairs. The model holds all of them."""
+        listed = np.argsort(-np.multiply(model["confidences"], model["supports"]), kind="stable")
         return [
             Rule(
                 _sentence(model["reduct"], model["patterns"][rule]),
@@ -143,10 +143,10 @@ def _patterns(first: np.ndarray, second: np.ndarray) -> Patterns:
 def _sentence(voters: list[str], pattern: int) -> str:
     ayes = [spoken(name) for bit, name in enumerate(voters) if pattern >> bit & 1]
     noes = [spoken(name) for bit, name in enumerate(voters) if not pattern >> bit & 1]
-    clauses = [f"above another by {_listed(ayes, 'and')}"] if ayes else []
-    if noes:
-        clauses.append(f"not {'' if ayes else 'above another '}by {_listed(noes, 'or')}")
-    return f"If a result is ranked {', but '.join(clauses)}, then it is the better one."
+    if not ayes:
+        return f"A result not ranked above another by {_listed(noes, 'or')} is the better one."
+    but = f", but not by {_listed(noes, 'or')}," if noes else ""
+    return f"A result ranked above another by {_listed(ayes, 'and')}{but} is the better one."
 
 
 def _listed(names: list[str], word: str) -> str:

@@ -48,26 +48,23 @@ class Rules(Ranker):
         training = Training.of(sample)
         voters, rows = training.voters, training.rows
         own = {kind: training.matrix(values) for kind, values in _strengths(sample.votes).items()}
-        conditions = {(k, name): own[k][:, place] for k in own for place, name in enumerate(voters)}
-        if 2 * len(voters) > self.most:
+        conditions: dict[tuple[str, str | None], Floats] = {
+            (kind, voter): own[kind][:, place] for kind in own for place, voter in enumerate(voters)
+        }
+        if len(conditions) > self.most:
             # Voters that get no rule of their own can still be heard together.
-            together = {(kind, None): own[kind].mean(axis=1) for kind in own}
-            conditions = {**conditions, **together}  # type: ignore[dict-item]
+            conditions |= {(kind, None): own[kind].mean(axis=1) for kind in own}
+        # So scaled, a weight for all voters costs what it would cost to give each its part.
+        scales = np.array([np.sqrt(len(voters)) if who is None else 1 for _, who in conditions])
         features = np.column_stack(list(conditions.values()))
-        weights = training.fit(features, self.most)
+        weights = training.fit(features * scales, self.most) * scales
         better, worse = labelled_pairs(sample.grades[rows], sample.queries[rows], _COUNTED_PAIRS)
-        rules = []
-        for ((kind, voter), values), weight in zip(conditions.items(), weights, strict=True):
-            if weight > 0:
-                first, second = values[better], values[worse]
-                applies = first != second
-                if voter is not None:
-                    applies &= (kind == "returns") | (np.minimum(first, second) > 0)
-                support, right = int(applies.sum()), int((applies & (first > second)).sum())
-                rules.append(
-                    {"kind": kind, "voter": voter, "weight": float(weight)}
-                    | {"confidence": right / support if support else 0.5, "support": support}
-                )
+        rules = [
+            {"kind": kind, "voter": voter, "weight": float(weight)}
+            | _record(values[better], values[worse], both=kind == "ranks" and voter is not None)
+            for ((kind, voter), values), weight in zip(conditions.items(), weights, strict=True)
+            if weight > 0
+        ]
         rules.sort(key=lambda rule: -rule["weight"])
         grades = _grade_line(training, features @ weights)
         return {"voters": voters, "rules": rules, "grades": grades}
@@ -89,6 +86,13 @@ def _strengths(votes: Votes) -> dict[str, Floats]:
     """Return, by kind of rule, the share of the rule's weight that each vote earns."""
     height = 1 - np.log(votes.tied_ranks) / votes.spread(np.log(votes.lengths + 1))
     return {"returns": np.ones(len(height)), "ranks": height}
+
+
+def _record(better: Floats, worse: Floats, both: bool) -> Model:
+    """Count the pairs that a rule tells apart; with `both`, only where its voter returns both."""
+    applies = (better != worse) & ((np.minimum(better, worse) > 0) | (not both))
+    support, right = int(applies.sum()), int(np.sum(applies & (better > worse)))
+    return {"confidence": right / support if support else 0.5, "support": support}
 
 
 def _points(rules: list[Model], voters: list[str], pools: Pools) -> Floats:

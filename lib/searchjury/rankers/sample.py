@@ -63,19 +63,18 @@ class Sample:
             return given.filter(which & pc.field("grade").is_valid()).drop_columns("reference")
 
         reference = pc.field("reference")
-        judgments, feedback = labels(reference == "judgments"), labels(reference == "feedback")
-        of_features = relational.join(labels(reference.is_null()), judgments, _PAIR, "left_anti")
-        judgments = relational.union([judgments, of_features])
+        listed, feedback = labels(reference == "judgments"), labels(reference == "feedback")
+        of_features = relational.join(labels(reference.is_null()), listed, _PAIR, "left_anti")
+        judgments = relational.union([listed, of_features])
         # Feedback is a sum over partitions, whose last digits must not reach the models.
         feedback = feedback.set_column(2, "grade", pc.round(feedback["grade"], 6))
 
         pools = pools_of(rows)
         judged, clicked = pools.grades_from(judgments), pools.grades_from(feedback)
-        has_judged, has_clicked = (pools.any(~np.isnan(each)) for each in (judged, clicked))
-        if np.all(judgments["grade"].to_numpy() > 0):
+        if not len(of_features) and np.all(listed["grade"].to_numpy() > 0):
             # Judgments that list only what is relevant say that the rest is not.
-            judged[np.isnan(judged) & has_judged[pools.queries]] = 0
-        by_judges = pools.differ(judged) | ~has_clicked
+            judged[np.isnan(judged) & pools.any(judged > 0)[pools.queries]] = 0
+        by_judges = pools.differ(judged) | ~pools.any(~np.isnan(clicked))
         grades = np.maximum(np.where(by_judges[pools.queries], judged, clicked), 0)
         references = {"judgments": judgments, "feedback": feedback}
         return cls(replace(pools, grades=grades), {k: v for k, v in references.items() if len(v)})

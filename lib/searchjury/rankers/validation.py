@@ -1,7 +1,6 @@
 """How each method does on queries that it never saw, and which are good enough to serve."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -13,8 +12,9 @@ from searchjury.measures import JudgedLists, score
 from searchjury.rankers import canonical
 from searchjury.rankers.base import Model, Unlearnable
 from searchjury.rankers.consensus import consensus_grades
+from searchjury.rankers.fitted import Fitted
 from searchjury.rankers.jury import FEWEST_QUERIES, FOLDS, Jury, by_model
-from searchjury.rankers.reference import DECIDING, Reference
+from searchjury.rankers.reference import DECIDING, MEASURES, Reference
 from searchjury.rankers.sample import Sample
 
 GUARDED = ("rules", "semi_supervised")
@@ -35,17 +35,6 @@ class Score(NamedTuple):
     note: str | None = None
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """What came of one method."""
-
-    model: Model | None
-    """Of the whole sample."""
-    served: bool
-    folds: list[Model | None]
-    scores: list[Score]
-
-
 class Validation:
     """Holds out each fold of a sample in turn."""
 
@@ -55,56 +44,61 @@ class Validation:
         # The first one decides what is served: judgments, unless they are very few.
         found.sort(key=lambda each: -min(each.labelled.sum(), _ENOUGH_QUERIES))
         self.references = [each for each in found if each.labelled.any()]
+        self._engines = self.pools.heard(self.pools.engines)
         self._rrf = self._measured(jury.score("rrf", {}, self.pools))
 
-    def outcome(self, method: str) -> Outcome:
-        """Fit and validate a method."""
+    def fit(self, method: str) -> tuple[Fitted, list[Score]]:
+        """Return the method fitted on the whole sample, and its held-out scores."""
+        jury, pools = self.jury, self.pools
+        if not jury.ranker(method).learns:
+            values = self._measured(jury.score(method, {}, pools))
+            return Fitted(method, jury), list(_scores(method, values))
+        is_rules = canonical(method) == "rules"
         try:
-            if not self.references and self.jury.ranker(method).learns:
+            if not self.references:
                 raise Unlearnable("no pooled query has judgments or feedback")
-            model = self.jury.fit(method, self.pools)
+            model = jury.fit(method, pools)
         except Unlearnable as reason:
-            note = Score(method, note=_FALLBACK.format(reason))
-            return Outcome(None, False, [None] * FOLDS, [note])
-        if not self.jury.ranker(method).learns:
-            values = self._measured(self.jury.score(method, model, self.pools))
-            return Outcome(model, True, [], list(_scores(method, values)))
-        folds = self.jury.fit_folds(method, self.pools)
-        apply = partial(self.jury.score, method)
-        values = self._measured(by_model(apply, folds, self.jury.folds(self.pools), self.pools))
+            fitted = Fitted(method, jury, None, False, [None] * FOLDS if is_rules else [])
+            return fitted, [Score(method, note=_FALLBACK.format(reason))]
+        folds = jury.fit_folds(method, pools)
+        values = self._measured(
+            by_model(partial(jury.score, method), folds, jury.folds(pools), pools)
+        )
         fault = self._fault(method, values) if canonical(method) in GUARDED else None
-        note_text = _FALLBACK.format(fault) if fault else None
-        scores = list(_scores(method, values, note_text)) or [Score(method, note=note_text)]
-        return Outcome(model, not fault, folds, scores)
+        note = fault and _FALLBACK.format(fault)
+        scores = list(_scores(method, values, note)) or [Score(method, note=note)]
+        if is_rules:
+            scores += self._agreement(folds)
+        return Fitted(method, jury, model, not fault, folds if is_rules else []), scores
 
     def baselines(self, methods: Sequence[str]) -> Iterator[Score]:
         """Yield the scores of RRF, the best engine and the methods' supervised twins."""
         twins = [twin for method in methods if (twin := self.jury.ranker(method).twin)]
         for method in dict.fromkeys(["rrf", *twins]):
             if method not in methods:
-                scores = self.outcome(method).scores
+                _, scores = self.fit(method)
                 yield from (each for each in scores if each.value is not None)
-        engines = self.pools.heard(self.pools.engines)
-        for reference in self.references if engines.voters else ():
-            values = reference.of_lists(engines.votes)
-            best = np.bincount(engines.votes.voters, np.nan_to_num(values[DECIDING])).argmax()
-            own = {name: each[engines.votes.voters == best] for name, each in values.items()}
-            note = f"{engines.voters[best]}, chosen with hindsight, on the queries it answered."
-            yield from _scores("best_engine", {reference.name: own}, note)
+        votes = self._engines.votes
+        for reference in self.references if len(votes.voters) else ():
+            best = np.bincount(votes.voters, np.nan_to_num(reference.of_lists(votes))).argmax()
+            own = votes.where(votes.voters == best)
+            values = {measure: reference.of_lists(own, measure) for measure in MEASURES}
+            note = f"{self._engines.voters[best]}, chosen with hindsight, on its own queries."
+            yield from _scores("best_engine", {reference.name: values}, note)
 
-    def agreement(self, folds: list[Model | None]) -> Iterator[Score]:
+    def _agreement(self, folds: list[Model | None]) -> Iterator[Score]:
         """Yield Kendall's tau between the engines' orders by the consensus and by the labels."""
         grades = np.nan_to_num(consensus_grades(self.jury, folds, self.pools))
         for reference in self.references:
-            engines = self.pools.heard(self.pools.engines)
-            votes = engines.votes.where(reference.labelled[engines.votes.queries])
+            votes = self._engines.votes.where(reference.labelled[self._engines.votes.queries])
             queries = len(np.unique(votes.queries))
             _, engine, lists = np.unique(votes.voters, return_inverse=True, return_counts=True)
             if len(lists) < 2 or queries < _ENOUGH_QUERIES:
                 continue
             ideal = JudgedLists.perfect(grades, self.pools.offsets).take(votes.queries)
             predicted = score(DECIDING, grades[votes.documents], votes.offsets, ideal)
-            true = reference.of_lists(votes)[DECIDING]
+            true = reference.of_lists(votes)
             means = (np.bincount(engine, each) / lists for each in (predicted, true))
             tau = float(kendall_tau(*(each.round(12) for each in means))[0])
             note = f"Between the orders of {len(lists)} engines by {DECIDING}."
