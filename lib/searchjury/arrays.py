@@ -27,18 +27,24 @@ def offsets_of(lengths: NDArray[np.integer]) -> Ints:
 
 def owners(offsets: Ints) -> Ints:
     """Return, for each value, the number of the list that holds it."""
-    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+    return np.arange(len(offsets) - 1).repeat(offsets[1:] - offsets[:-1])
 
 
 def ranks(offsets: Ints) -> Ints:
     """Return, for each value, its place in its list, from 1."""
-    return np.arange(1, offsets[-1] + 1) - np.repeat(offsets[:-1], np.diff(offsets))
+    return np.arange(1, offsets[-1] + 1) - offsets[:-1].repeat(offsets[1:] - offsets[:-1])
+
+
+def lengths_of(lists: Column) -> Ints:
+    """Return the length of each list of an Arrow list column. A null list counts as empty."""
+    lengths = pc.list_value_length(lists)
+    return (lengths.fill_null(0) if lengths.null_count else lengths).to_numpy().astype(np.int64)
 
 
 def flatten(lists: Column) -> tuple[pa.Array, Ints]:
     """Return the values and offsets of an Arrow list column. A null list counts as empty."""
     lists = whole(lists)
-    return lists.flatten(), offsets_of(pc.list_value_length(lists).fill_null(0).to_numpy())
+    return lists.flatten(), offsets_of(lengths_of(lists))
 
 
 def nest(values: Column | np.ndarray, offsets: Ints) -> pa.ListArray:

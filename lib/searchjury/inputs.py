@@ -16,7 +16,7 @@ from searchjury.errors import InputError
 from searchjury.formats import read_judgments, read_runs
 from searchjury.formats.fields import NATIVE
 from searchjury.formats.state import settle
-from searchjury.lists import rank_lists, rank_results
+from searchjury.lists import group_rows, rank_lists, rank_results, repeats
 from searchjury.relational import Frame
 from searchjury.text import fold_all
 
@@ -110,7 +110,7 @@ def _named_runs(runs: Any) -> Mapping[str, Any] | None:
 
 def _run(run: Any, engine: str | None) -> Frame:
     name = UNNAMED if engine is None else engine
-    if _is_paths(run) or getattr(run, "column_names", None) == LISTS.names:
+    if _is_paths(run) or (isinstance(run, pa.Table) and run.column_names == LISTS.names):
         lists = read_runs(run) if _is_paths(run) else run
         if engine is None:
             return lists
@@ -189,7 +189,9 @@ def _columns(data: Any, kind: str) -> Any:
     found = {f: name for f, name in found.items() if f != "query" or "query_id" not in found}
     if frames.is_spark(data):
         return data.select([data[name].alias(field) for field, name in found.items()])
-    return {field: data[name] for field, name in found.items()}
+    columns = {field: data[name] for field, name in found.items()}
+    # Arrow converts an array sooner than the Series around it.
+    return {field: c.values if frames.is_pandas(data) else c for field, c in columns.items()}
 
 
 def _by_name(rows: pa.Table) -> dict[str, Column]:
@@ -201,7 +203,7 @@ def _ranked(columns: Mapping[str, Any], name: str) -> pa.Table:
     scores = _scores(columns["score"], "score") if scored else -_scores(columns["rank"], "rank")
     if len(scores) == 0:
         raise InputError(f'the run "{name}" has no results')
-    keys = {"engine": _ids(columns["engine"], "engine")} if "engine" in columns else {}
+    keys = {"engine": _keys(columns["engine"], "engine")} if "engine" in columns else {}
     keys["query_id"] = _query_ids(columns)
     results = pa.table(keys | {"doc_id": _ids(columns["doc_id"], "doc_id"), "score": scores})
     lists = rank_results(results, list(keys))
@@ -220,21 +222,29 @@ def _graded(columns: Mapping[str, Any]) -> pa.Table:
 
 
 def _settled(columns: Mapping[str, Any]) -> pa.Table:
-    return settle("judgments", _graded(columns))
+    rows = _graded(columns)
+    offsets, order = group_rows(rows, ["query_id"])
+    distinct = order is None and not repeats(whole(rows["doc_id"]), offsets).any()
+    return rows if distinct else settle("judgments", rows)
 
 
 def _query_ids(columns: Mapping[str, Any]) -> Column:
     if "query_id" in columns:
-        return _ids(columns["query_id"], "query_id")
-    return fold_all(_ids(columns["query"], "query"))
+        return _keys(columns["query_id"], "query_id")
+    return fold_all(_keys(columns["query"], "query"))
+
+
+def _keys(values: Any, field: str) -> Column:
+    """Return ids that come in long stretches. Each stretch of one object is converted once."""
+    if not (isinstance(values, np.ndarray) and values.dtype == object and len(values)):
+        return _ids(values, field)
+    objects = np.frombuffer(values.tobytes(), np.intp)
+    offsets = np.concatenate([[0], (objects[1:] != objects[:-1]).nonzero()[0] + 1, [len(values)]])
+    return _ids(values[offsets[:-1]], field).take(owners(offsets))
 
 
 def _arrow(values: Any) -> Column:
-    if isinstance(values, Column):
-        return values
-    # Arrow's own path for a Series costs more than converting a few thousand ids does.
-    plain = isinstance(getattr(values, "dtype", None), np.dtype)
-    return pa.array(np.asarray(values) if plain else values, from_pandas=True)
+    return values if isinstance(values, Column) else pa.array(values, from_pandas=True)
 
 
 def _ids(values: Any, field: str) -> Column:
@@ -250,18 +260,17 @@ def _ids(values: Any, field: str) -> Column:
         raise InputError(f"{field} must be text or whole numbers: {error}") from error
     if ids.null_count:
         raise InputError(
-            f"{field} is missing in {ids.null_count} of {len(ids)} rows; pandas keeps ids such as "
-            "NA and 007 if it reads them with dtype=str, keep_default_na=False"
+            f"some {field} is missing; pandas keeps ids such as NA and 007 if it reads them with "
+            "dtype=str, keep_default_na=False"
         )
     return ids
 
 
 def _numbers(values: Any, field: str) -> Floats:
+    if isinstance(values, np.ndarray) and values.dtype.kind in "fiub":
+        return values.astype(float, copy=False)
     try:
-        numbers = whole(_arrow(values))
-        numbers = (
-            numbers if numbers.type == pa.float64() else numbers.cast(pa.float64(), safe=False)
-        )
+        numbers = whole(_arrow(values)).cast(pa.float64(), safe=False)
     except (pa.ArrowException, OverflowError) as error:
         raise InputError(f"{field} must be numbers: {error}") from error
     return numbers.to_numpy(zero_copy_only=False)

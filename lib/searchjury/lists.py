@@ -10,10 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from searchjury.arrays import Bools, Column, Floats, Ints, encode, nest, offsets_of, owners, whole
+from searchjury.twins import twins
 
-# Results are hashed this many at a time, so that the hash table stays in the processor's cache.
+# Results are hashed this many at a time, so that the work stays in the processor's cache.
 _SLICE_RESULTS = 1 << 15
-_TASK_RESULTS = 1 << 19
+TASK_RESULTS = 1 << 19
 
 T = TypeVar("T")
 
@@ -54,7 +55,7 @@ def rank_lists(lists: pa.Table, doc_ids: Column, scores: Floats, offsets: Ints) 
             [*lists.column_names, "doc_ids", "scores", "repeats"],
         )
 
-    return pa.concat_tables(in_threads(rank, slices(offsets, _TASK_RESULTS) or [(0, 0)]))
+    return pa.concat_tables(in_threads(rank, slices(offsets, TASK_RESULTS) or [(0, 0)]))
 
 
 def in_threads(work: Callable[..., T], tasks: Sequence[tuple]) -> list[T]:
@@ -70,21 +71,28 @@ def group_rows(rows: pa.Table, keys: Sequence[str]) -> tuple[Ints, Ints | None]:
 
     The order is None where they are adjacent already. Groups come in order of first appearance.
     """
-    starts_stretch = np.arange(len(rows)) == 0
+    starts_stretch = np.zeros(len(rows) + 1, dtype=bool)
+    starts_stretch[0] = starts_stretch[-1] = True
     for key in keys:
         column = whole(rows[key])
-        differs = pc.not_equal(column[1:], column[:-1]).fill_null(True)
-        starts_stretch[1:] |= differs.to_numpy(zero_copy_only=False)
-    starts = np.flatnonzero(starts_stretch)
-    offsets = np.append(starts, len(rows))
-    groups = np.zeros(len(starts), dtype=np.int64)
-    for key in keys:
-        codes, distinct = encode(rows[key].take(starts))
-        groups, _ = encode(pa.array(groups * len(distinct) + codes))
-    if len(groups) == 0 or groups.max() == len(groups) - 1:
+        differs = pc.not_equal(column[1:], column[:-1])
+        differs = differs.fill_null(True) if differs.null_count else differs
+        starts_stretch[1:-1] |= differs.to_numpy(zero_copy_only=False)
+    offsets = starts_stretch.nonzero()[0]
+    groups = key_numbers(rows.select(keys).take(offsets[:-1]), keys)
+    if len(groups) == 0 or groups[-1] == len(groups) - 1:
         return offsets, None
     group_of_row = np.repeat(groups, np.diff(offsets))
     return offsets_of(np.bincount(group_of_row)), np.argsort(group_of_row, kind="stable")
+
+
+def key_numbers(rows: pa.Table, keys: Sequence[str]) -> Ints:
+    """Return a number for each row's keys, counted from 0 in order of first appearance."""
+    numbers, _ = encode(rows[keys[0]])
+    for key in keys[1:]:
+        codes, distinct = encode(rows[key])
+        numbers, _ = encode(pa.array(numbers * len(distinct) + codes))
+    return numbers
 
 
 def repeats(doc_ids: pa.Array, offsets: Ints) -> Bools:
@@ -92,19 +100,14 @@ def repeats(doc_ids: pa.Array, offsets: Ints) -> Bools:
     repeated = np.zeros(len(doc_ids), dtype=bool)
     for first, last in slices(offsets):
         start, end = offsets[first], offsets[last]
-        codes, distinct = encode(doc_ids[start:end])
-        if len(distinct) == len(codes):
-            continue
-        pairs = owners(offsets[first : last + 1]) * len(distinct) + codes
-        if (np.diff(np.sort(pairs)) == 0).any():
-            order = np.argsort(pairs, kind="stable")
-            repeated[start + order[1:][np.diff(pairs[order]) == 0]] = True
+        later, _ = twins(doc_ids[start:end], owners(offsets[first : last + 1]))
+        repeated[start + later] = True
     return repeated
 
 
 def slices(offsets: Ints, size: int = _SLICE_RESULTS) -> list[tuple[int, int]]:
     """Cut lists into ranges (first, past the last) that hold about `size` values each."""
-    cuts = np.searchsorted(offsets, np.arange(size, offsets[-1], size))
+    cuts = offsets.searchsorted(np.arange(size, offsets[-1], size))
     return list(pairwise(sorted({0, *cuts.tolist(), len(offsets) - 1})))
 
 

@@ -1,18 +1,19 @@
 """`searchjury eval`."""
 
 import json
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import click
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from searchjury.evaluation.api import nested
 from searchjury.evaluation.grid import WHOLE, Grid, Values, reach
-from searchjury.evaluation.tables import printable, render
+from searchjury.evaluation.tables import printable
 from searchjury.formats import read_judgments, read_runs
-from searchjury.measures import JudgedLists, distinct
+from searchjury.measures import JudgedLists, Measure, distinct
 from searchjury.measures.trec_names import Line
 from searchjury_jobs.cli.measure_options import chosen_lines, measure_options
 
@@ -45,6 +46,7 @@ def command(
     style: str,
 ) -> None:
     """Score runs against judgments. Each may be a file or a folder, TREC or a table."""
+    _spare_pandas()
     lines = chosen_lines(names, defaults, style == "trec")
     measures = distinct(lines)
     judgments = read_judgments(qrels)
@@ -60,9 +62,27 @@ def command(
         shown = grid.lists.condensed() if defaults.get("judged_only") else grid.lists
         click.echo("\n".join(_trec(values, shown, lines, per_query)))
     elif style == "json":
-        click.echo(json.dumps(nested(values.columns(per_query), per_query), indent=1))
+        click.echo(json.dumps(values.nested(per_query), indent=1))
     else:
         click.echo((_tsv if style == "tsv" else _table)(values, per_query))
+
+
+def _spare_pandas() -> None:
+    """Keep Arrow from importing pandas for its first array, which takes longer than a small run.
+
+    Arrow looks for pandas once, and again only when it is asked for a DataFrame.
+    """
+
+    class Refusal:
+        def find_spec(self, name: str, *_: Any) -> None:
+            if name == "pandas":
+                raise ImportError(name)
+
+    sys.meta_path.insert(0, Refusal())
+    try:
+        pa.array([])
+    finally:
+        del sys.meta_path[0]
 
 
 def _tsv(values: Values, per_query: bool) -> str:
@@ -76,13 +96,20 @@ def _tsv(values: Values, per_query: bool) -> str:
 
 
 def _table(values: Values, per_query: bool) -> str:
+    """Align the columns here: tabulate takes longer to import than a small run takes to score."""
     columns, width = values.columns(per_query), len(values.measures)
     keys = ["engine", "query_id"] if per_query else ["engine"]
-    sums = [measure.definition.summary == "sum" for measure in values.measures]
-    numbers = zip(columns["value"].reshape(-1, width).T.tolist(), sums, strict=True)
-    cells = [[f"{x:.12g}" for x in column] if is_sum else column for column, is_sum in numbers]
-    rows = zip(*(columns[key][::width] for key in keys), *cells, strict=True)
-    return render([*keys, *(measure.name for measure in values.measures)], rows)
+    cells = [[key, *map(printable, columns[key][::width])] for key in keys]
+    for measure, numbers in zip(
+        values.measures, columns["value"].reshape(-1, width).T, strict=True
+    ):
+        cells.append([measure.name, *(_rounded(measure, number) for number in numbers.tolist())])
+    line = "  ".join(f"{{:{max(map(len, column))}}}" for column in cells)
+    return "\n".join(line.format(*row).rstrip() for row in zip(*cells, strict=True))
+
+
+def _rounded(measure: Measure, value: float) -> str:
+    return f"{value:.0f}" if measure.definition.summary == "sum" else f"{value:.4f}"
 
 
 def _trec(
@@ -97,8 +124,7 @@ def _trec(
     ) -> Iterator[str]:
         for label, measure in lines:
             if measure and label not in left_out:
-                digits = 0 if measure.definition.summary == "sum" else 4
-                texts[label] = f"{scores[numbers[measure.name]]:.{digits}f}"
+                texts[label] = _rounded(measure, scores[numbers[measure.name]])
             if label in texts:
                 yield f"{label:<22}\t{printable(query_id)}\t{texts[label]}"
 

@@ -30,14 +30,13 @@ def evaluate(
         values = Scorer(chosen).values(Scorer(chosen).score_runs(lists, grades))
     else:
         values = Grid.of(lists, grades, reach(chosen)).values(chosen)
-    columns = values.columns(per_query)
     if frames.is_pandas(given):
         import pandas as pd
 
-        return pd.DataFrame(columns, copy=False)
+        return pd.DataFrame(values.columns(per_query), copy=False)
     if inputs.is_table(given):
-        return frames.like(given, pa.table(columns))
-    by_engine = nested(columns, per_query)
+        return frames.like(given, pa.table(values.columns(per_query)))
+    by_engine = values.nested(per_query)
     return by_engine[inputs.UNNAMED] if inputs.is_one_dict(runs) else by_engine
 
 
@@ -47,12 +46,3 @@ def read(judgments: Any, runs: Any) -> tuple[Frame, Frame]:
     if frames.is_spark(lists) and not frames.is_spark(grades):
         return lists, frames.like(lists, grades)
     return lists, grades if frames.is_spark(lists) else collect(grades)
-
-
-def nested(columns: dict[str, Any], per_query: bool) -> dict[str, Any]:
-    """Return `Values.columns` as dicts by engine, then query if asked for, then measure."""
-    by_engine: dict[str, Any] = {}
-    for engine, query_id, name, value in zip(*(c.tolist() for c in columns.values()), strict=True):
-        own = by_engine.setdefault(engine, {})
-        (own.setdefault(query_id, {}) if per_query else own)[name] = value
-    return by_engine

@@ -29,7 +29,7 @@ def same_engine_twice() -> InputError:
 
 def warn_of_repeats(lists: pa.Table) -> None:
     """Warn of each run that lists a document twice for a query."""
-    if pc.sum(lists["repeats"]).as_py():
+    if lists["repeats"].to_numpy().any():
         for run in total(lists.select(["engine", "repeats"]), ["engine"]).to_pylist():
             if run["repeats"]:
                 warnings.warn(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -86,6 +87,15 @@ class Values:
             np.array(of, object)[at] for of, at in zip(labels, places, strict=True)
         )
         return {"engine": engine, "query_id": query_id, "measure": name, "value": cube.ravel()}
+
+    def nested(self, per_query: bool) -> dict[str, Any]:
+        """Return `columns` as dicts by engine, then by query if asked for, then by measure."""
+        by_engine: dict[str, Any] = {}
+        columns = (column.tolist() for column in self.columns(per_query).values())
+        for engine, query_id, name, value in zip(*columns, strict=True):
+            own = by_engine.setdefault(engine, {})
+            (own.setdefault(query_id, {}) if per_query else own)[name] = value
+        return by_engine
 
 
 def reach(measures: Sequence[Measure], limit: int | None = None) -> int | None:

@@ -7,9 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from searchjury import frames
-from searchjury.arrays import Floats, Ints, encode
+from searchjury.arrays import Floats, Ints
 from searchjury.evaluation.scoring import Scorer
 from searchjury.evaluation.segments import PAIR_KEYS, pair_schema, sum_over_pairs
+from searchjury.lists import key_numbers
 from searchjury.relational import Frame, collect, total
 
 CONSENSUS = "consensus"
@@ -73,12 +74,12 @@ def _sums(scorer: Scorer, labels: str | None, scored: pa.Table) -> pa.Table:
 def _traffic(rows: pa.Table) -> Floats:
     """Return each row's searches; for a run, those of all engines on its query."""
     searches = rows["searches"].fill_null(0).to_numpy().astype(float)
-    query = _numbers(rows, "group", "reference", "segment")
+    query = key_numbers(rows, ["group", "reference", "segment"])
     return np.where(searches > 0, searches, np.bincount(query, searches)[query])
 
 
 def _with_errors(rows: pa.Table, cube: Floats, labels: str) -> tuple[pa.Table, Floats]:
-    cell = _numbers(rows, "group", "segment", "engine")
+    cell = key_numbers(rows, ["group", "segment", "engine"])
     truth, guess = (
         np.flatnonzero(pc.equal(rows["reference"], name).to_numpy()) for name in (labels, CONSENSUS)
     )
@@ -88,12 +89,3 @@ def _with_errors(rows: pa.Table, cube: Floats, labels: str) -> tuple[pa.Table, F
     name = pa.repeat(CONSENSUS_ERROR, len(added))
     added = added.set_column(rows.column_names.index("reference"), "reference", name)
     return pa.concat_tables([rows, added]), np.concatenate([cube, errors])
-
-
-def _numbers(rows: pa.Table, *keys: str) -> Ints:
-    """Number the distinct values of these keys from 0."""
-    numbers = np.zeros(len(rows), dtype=np.int64)
-    for key in keys:
-        codes, distinct = encode(rows[key])
-        numbers, _ = encode(pa.array(numbers * len(distinct) + codes))
-    return numbers

@@ -11,17 +11,16 @@ from searchjury.arrays import (
     Column,
     Floats,
     Ints,
-    encode,
     flatten,
+    lengths_of,
     offsets_of,
     owners,
     ranks,
     whole,
 )
-from searchjury.lists import group_rows, in_threads, slices
+from searchjury.lists import TASK_RESULTS, group_rows, in_threads, slices
 from searchjury.measures import JudgedLists
-
-_TASK_RESULTS = 1 << 19
+from searchjury.twins import twins
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,9 +58,12 @@ class Reference:
 
     def match(self, doc_ids: Column, query: Ints, depth: int | None) -> tuple[JudgedLists, Ints]:
         """Return what `judge` does, and the number of the judgment behind each grade."""
-        full = pc.list_value_length(doc_ids).fill_null(0).to_numpy().astype(np.int64)
-        lengths = full if depth is None else np.minimum(full, depth)
-        offsets = offsets_of(lengths)
+        lengths = lengths_of(doc_ids)
+        lengths = lengths if depth is None else np.minimum(lengths, depth)
+        offsets, sizes = offsets_of(lengths), self.ideal.lengths[query]
+        # Adjacent lists of one query share its judgments.
+        sizes[1:][query[1:] == query[:-1]] = 0
+        work = offsets_of(lengths + sizes)
 
         def find(first: int, last: int) -> list[tuple[Ints, Ints]]:
             ids, cuts = flatten(doc_ids[first:last])
@@ -69,36 +71,29 @@ class Reference:
             if kept[-1] < cuts[-1]:
                 ids = ids.take(cuts[owners(kept)] + ranks(kept) - 1)
             found = []
-            for a, b in slices(kept):
-                results = ids[kept[a] : kept[b]]
-                place, judgment = self._find(
-                    results, lengths[first + a : first + b], query[first + a : first + b]
-                )
-                found.append((place + offsets[first + a], judgment))
+            for a, b in slices(work[first : last + 1] - work[first]):
+                own = slice(first + a, first + b)
+                place, judgment = self._find(ids[kept[a] : kept[b]], lengths[own], query[own])
+                found.append((place + offsets[own.start], judgment))
             return found
 
-        none = np.zeros(0, dtype=np.int64)
-        parts = [part for task in in_threads(find, slices(offsets, _TASK_RESULTS)) for part in task]
-        place, judgment = (np.concatenate(side) for side in zip((none, none), *parts, strict=True))
-        owner = owners(np.searchsorted(place, offsets))
+        parts = [part for task in in_threads(find, slices(work, TASK_RESULTS)) for part in task]
+        parts = parts or [(lengths, lengths)]
+        place, judgment = (np.concatenate(side) for side in zip(*parts, strict=True))
+        owner = owners(place.searchsorted(offsets))
         rank = place - offsets[owner] + 1
         return JudgedLists(lengths, owner, rank, self.grades[judgment], query, self.ideal), judgment
 
     def _find(self, results: pa.Array, lengths: Ints, query: Ints) -> tuple[Ints, Ints]:
-        """Return the places of the judged results, and their judgments.
-
-        Only these lists' queries are hashed, so that the table stays in the processor's cache.
-        """
-        queries, local = np.unique(query, return_inverse=True)
-        sizes = self.offsets[queries + 1] - self.offsets[queries]
+        """Return the places of the judged results, and their judgments."""
+        queries = np.unique(query)
+        sizes = self.ideal.lengths[queries]
         cuts = offsets_of(sizes)
-        judgments = np.arange(cuts[-1]) + np.repeat(self.offsets[queries] - cuts[:-1], sizes)
-        codes, distinct = encode(self.doc_ids.take(judgments))
-        found = pc.index_in(results, distinct)
-        place = np.flatnonzero(found.is_valid().to_numpy(zero_copy_only=False))
-        keys = owners(cuts) * len(distinct) + codes
-        wanted = np.repeat(local * len(distinct), lengths)[place] + found.drop_null().to_numpy()
-        order = np.argsort(keys)
-        at = order[np.minimum(np.searchsorted(keys[order], wanted), len(keys) - 1)]
-        hit = keys[at] == wanted
-        return place[hit], judgments[at[hit]]
+        judgments = np.arange(cuts[-1]) + (self.offsets[queries] - cuts[:-1]).repeat(sizes)
+        ids = pa.concat_arrays([self.doc_ids.take(judgments), results])
+        groups = np.concatenate([queries, query]).repeat(np.concatenate([sizes, lengths]))
+        later, first = twins(ids, groups)
+        twin = np.full(len(ids), len(ids))
+        twin[later] = first
+        (place,) = (twin[len(judgments) :] < len(judgments)).nonzero()
+        return place, judgments[twin[place + len(judgments)]]

@@ -6,8 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from searchjury.arrays import Column, Floats, Ints, encode
+from searchjury.arrays import Column, Floats, Ints
 from searchjury.evaluation.grid import WHOLE
+from searchjury.lists import key_numbers
 from searchjury.relational import scatter, total
 
 PAIR_KEYS = ("reference", "measure", "segment", "engine_a", "engine_b")
@@ -57,8 +58,7 @@ def sum_over_pairs(
     """
     engines = pc.unique(rows["engine"]).sort()
     engine = pc.index_in(rows["engine"], engines).to_numpy().astype(np.int64)
-    reference, segment = encode(rows["reference"])[0], encode(rows["segment"])[0]
-    family = reference * (segment.max() + 1) + segment
+    family = key_numbers(rows, ["reference", "segment"])
     meeting = rows["group"].to_numpy() * (family.max() + 1) + family
     order = np.argsort(meeting * len(engines) + engine)
     meeting = np.append(meeting[order], -1)

@@ -4,13 +4,12 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from tabulate import tabulate
-
 FORMATS = {"text": "simple", "markdown": "pipe", "latex": "latex_booktabs"}
 
 
 def render(header: Sequence[str], rows: Iterable[Sequence[Any]], style: str = "text") -> str:
     """Return a table whose cells stay text: `007` is no number, and `a|b` no two cells."""
+    from tabulate import tabulate
 
     def cell(value: Any) -> str:
         if value is None or value != value:

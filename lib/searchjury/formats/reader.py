@@ -17,7 +17,7 @@ from searchjury.formats.jsonl import looks_like_jsonl, read_jsonl
 from searchjury.formats.logs import events, searches
 from searchjury.formats.records import Batch, ReadOptions, Records
 from searchjury.formats.source import Source
-from searchjury.formats.trec import looks_like_trec, read_trec
+from searchjury.formats.trec import is_plain_trec, looks_like_trec, read_trec
 
 _BUILDERS: dict[str, Callable[[Form, Records, ReadOptions], Batch]] = {
     "searches": searches,
@@ -106,7 +106,7 @@ class Reader:
             return partial(iter, ())
         if re.match(r'\s*(\[\s*\{|\{\s*\n\s*")', head):
             raise source.error("is one JSON document; write a record a line, as `jq -c .[]` does")
-        header = find_header(source, kind, options)
+        header = None if is_plain_trec(head, kind) else find_header(source, kind, options)
         missing = header.form.missing({*header.found, *source.partition_values}) if header else []
         if header and not missing:
             self.format = f"text with {_SEPARATORS[header.delimiter]}, header in line {header.line}"

@@ -26,7 +26,7 @@ KEYS = {
 
 def results(form: Form, records: Records, options: ReadOptions) -> Batch:
     """Return one row per result. Without scores, minus the rank is the score."""
-    scored = text(records, "score").null_count < len(records) or "rank" not in records.columns
+    scored = "rank" not in records.columns or text(records, "score").null_count < len(records)
     score = number(records, "score" if scored else "rank", required=True, infinite=True)
     return records.batch(
         {

@@ -10,7 +10,7 @@ from searchjury.formats.sql import compute
 from searchjury.text import fold_all
 
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
-_NO_NUMBER = pa.array(["", "-", "na", "n/a", "#n/a", "nan", "none", "null"])
+_NO_NUMBER = ["", "-", "na", "n/a", "#n/a", "nan", "none", "null"]
 
 
 def text(records: Records, field: str, *, required: bool = False) -> pa.Array:
@@ -53,7 +53,7 @@ def number(
 
 def _spelled_number(records: Records, field: str) -> pa.Array:
     spelled = pc.replace_substring(text(records, field), "−", "-")
-    spelled = pc.if_else(pc.is_in(pc.utf8_lower(spelled), _NO_NUMBER), None, spelled)
+    spelled = pc.if_else(pc.is_in(pc.utf8_lower(spelled), pa.array(_NO_NUMBER)), None, spelled)
 
     def like(pattern: str) -> np.ndarray:
         return marks(pc.match_substring_regex(spelled, f"^[+-]?{pattern}$"))

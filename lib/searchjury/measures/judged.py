@@ -63,7 +63,7 @@ class JudgedLists:
     @cached_property
     def offsets(self) -> Ints:
         """Where each list's judged results start."""
-        return np.searchsorted(self.owner, np.arange(len(self) + 1))
+        return self.owner.searchsorted(np.arange(len(self) + 1))
 
     @cached_property
     def place(self) -> Ints:
@@ -76,7 +76,7 @@ class JudgedLists:
 
     def where(self, kept: Bools) -> "JudgedLists":
         """Return the lists with only these results judged. Ranks stay."""
-        at = np.flatnonzero(kept)
+        at = kept.nonzero()[0]
         owner, rank, grade = self.owner[at], self.rank[at], self.grade[at]
         return JudgedLists(self.lengths, owner, rank, grade, self.query, self.ideal)
 

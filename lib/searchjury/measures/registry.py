@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -110,6 +111,7 @@ def measure(
             name, formula, defaults, summary, at, lower_is_better, of_judging
         )
         ALIASES.update(dict.fromkeys(aliases, name))
+        parse.cache_clear()
         return formula
 
     return register
@@ -134,7 +136,7 @@ class Measure:
                 how = "@..." if key == self.definition.at else f"({key}=...)"
                 raise UsageError(f"{self.name} needs its {key}: write {self.definition.name}{how}")
 
-    @property
+    @cached_property
     def name(self) -> str:
         """The name as ir_measures writes it."""
         at = self.definition.at
@@ -186,6 +188,7 @@ class Measure:
 _NAME = re.compile(r"(?P<name>\w+)\s*(?:\((?P<inside>.*)\))?\s*(?:@\s*(?P<at>[^@]+))?")
 
 
+@lru_cache(maxsize=1024)
 def parse(text: str) -> Measure:
     """Return the measure of a name such as `nDCG@10` or `P(rel=2)@10`, in any case."""
     found = _NAME.fullmatch(text.strip())

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 from searchjury.errors import UsageError
@@ -83,8 +84,9 @@ def lines(names: Iterable[str], *, trec_order: bool = False) -> list[Line]:
     chosen: dict[str, tuple[int, Line]] = {}
     for name, member, match in found:
         if match is None:
-            line = _own_line(parse(member))
-            chosen[line.label] = (_position(line.label), line)
+            measure = parse(member)
+            label = _label(measure.name)
+            chosen[label] = (_position(label), Line(label, measure))
         elif name not in SETS or match[1] not in named:
             chosen |= {
                 line.label: (_ORDER.index(match[1]), line) for line in _family(*match.groups())
@@ -114,13 +116,14 @@ def _family(family: str, parameters: str | None) -> list[Line]:
     return [Line(f"{family}_{parameters}", parse(name) if name else None)]
 
 
-def _own_line(measure: Measure) -> Line:
+@lru_cache(maxsize=1024)
+def _label(own_name: str) -> str:
     """Label one of our measures as trec_eval would, if it has that measure."""
+    _, has_cutoff, at = own_name.rpartition("@")
     for family, (name, cutoffs) in FAMILIES.items():
-        at = measure.arguments.get(measure.definition.at)
-        if name.format(at) == measure.name:
-            return Line(_family(family, str(at) if cutoffs else None)[0].label, measure)
-    return Line(measure.name, measure)
+        if name.format(at) == own_name:
+            return _family(family, at if cutoffs and has_cutoff else None)[0].label
+    return own_name
 
 
 def _position(label: str) -> int:
