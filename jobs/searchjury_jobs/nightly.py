@@ -4,7 +4,6 @@ import sys
 from collections.abc import Sequence
 from datetime import date, timedelta
 from importlib import import_module
-from importlib.util import find_spec
 
 from pyspark.sql import SparkSession
 from tqdm import tqdm
@@ -70,8 +69,7 @@ def run_nightly(
 
 def load_jobs(names: Sequence[str]) -> list[Job]:
     """Return the named jobs that follow ingest, in their order."""
-    modules = [f"searchjury_jobs.{name}" for name in JOB_NAMES[1:] if name in names]
-    return [import_module(module).JOB for module in modules if find_spec(module)]
+    return [import_module(f"searchjury_jobs.{name}").JOB for name in JOB_NAMES[1:] if name in names]
 
 
 def _run_nights(

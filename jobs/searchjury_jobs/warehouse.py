@@ -169,9 +169,14 @@ class Warehouse:
 
     def records(self, table: Table) -> list[dict[str, Any]]:
         """Return all committed rows of a small table."""
-        if self.delta(table) is None:
+        if (delta := self.delta(table)) is None:
             return []
-        return self.query(f"SELECT * FROM {table.name}", table).read_all().to_pylist()
+        # PyArrow would import pandas for the times, which takes longer than `status` does.
+        rows = QueryBuilder().register("rows", delta).execute("SELECT * FROM rows").read_all()
+        columns = [rows[name].to_pylist() for name in rows.column_names]
+        return [
+            dict(zip(rows.column_names, row, strict=True)) for row in zip(*columns, strict=True)
+        ]
 
     def query(self, sql: str, *tables: Table) -> pa.RecordBatchReader:
         """Stream the answer to a SQL query over the tables. Put no user's text into the SQL."""

@@ -33,6 +33,8 @@ def command(
     settings: Settings,
 ) -> None:
     """Read the input, run every job and publish the night's tables."""
+    from searchjury_jobs.gate import regressions
+    from searchjury_jobs.leaderboard import leaderboard
     from searchjury_jobs.nightly import run_nightly
     from searchjury_jobs.tables.ingest import SEARCHES
     from searchjury_jobs.warehouse import Warehouse
@@ -54,15 +56,7 @@ def command(
             err=True,
         )
     click.echo(f"Published {', '.join(map(str, nights))} in {root}", err=True)
-    from importlib.util import find_spec
-
-    if find_spec("searchjury_jobs.leaderboard"):
-        from searchjury_jobs.leaderboard import leaderboard
-
-        if board := leaderboard(published, days[-1]):
-            click.echo(board)
-    if fail_on:
-        from searchjury_jobs.report.gate import regressions
-
-        if found := [line for day in days for line in regressions(published, day)]:
-            raise GateClosed("the night is published, with a regression.\n" + "\n".join(found))
+    if board := leaderboard(published, days[-1]):
+        click.echo(board)
+    if fail_on and (found := [line for day in days for line in regressions(published, day)]):
+        raise GateClosed("the night is published, with a regression.\n" + "\n".join(found))
