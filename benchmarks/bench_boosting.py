@@ -8,6 +8,7 @@ import numpy as np
 import searchjury
 from harness import options, show, time_call
 from searchjury import measures
+from searchjury.boosting.scaling import BINS
 
 ROUNDS = 100
 
@@ -32,7 +33,9 @@ def against_lightgbm(rows, rng):
     X, y, qid = synthetic(rows, rng)
     group = np.unique(qid, return_counts=True)[1]
     ours = searchjury.RankBoost(rounds=ROUNDS)
-    peer = lightgbm.LGBMRanker(num_leaves=2, n_estimators=ROUNDS, force_row_wise=True, verbose=-1)
+    peer = lightgbm.LGBMRanker(
+        num_leaves=2, n_estimators=ROUNDS, max_bin=BINS, force_row_wise=True, verbose=-1
+    )
     timing = time_call(lambda: ours.fit(X, y, qid))
     peer_timing = time_call(lambda: peer.fit(X, y, group=group))
     show(f"rankboost, {rows:,} rows, {ROUNDS} rounds", timing, "LightGBM", peer_timing)

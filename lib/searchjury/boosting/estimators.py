@@ -40,7 +40,7 @@ class Estimator(BaseEstimator):
         return self
 
     def predict(self, X: Any, qid: Any = None) -> Any:
-        """Return a score per row, higher for better. A Spark frame gets a column `score`.
+        """Return a score per row, higher for better. A Spark frame gets a column `prediction`.
 
         A row's score depends on no other row, so `qid` may be left out.
         """
@@ -49,11 +49,11 @@ class Estimator(BaseEstimator):
             return self._scores(self._matrix(inputs.local(X), fitting=False))
         from pyspark.sql.pandas.types import to_arrow_schema
 
-        X = X.drop("score")
+        X = X.drop("prediction")
         return frames.apply(
-            lambda rows: rows.append_column("score", pa.array(self.predict(rows))),
+            lambda rows: rows.append_column("prediction", pa.array(self.predict(rows))),
             X,
-            to_arrow_schema(X.schema).append(pa.field("score", pa.float64())),
+            to_arrow_schema(X.schema).append(pa.field("prediction", pa.float64())),
         )
 
     def score(self, X: Any, y: Any, qid: Any, measure: str = "nDCG@10") -> float:
@@ -64,7 +64,7 @@ class Estimator(BaseEstimator):
         if not labelled.any():
             raise InputError("no row is labelled")
         judge = Judge(measure, grades[labelled], queries[labelled])
-        return judge.measure.summarise(judge(self._scores(features[labelled])))
+        return float(judge(self._scores(features[labelled])).mean())
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fitted model as JSON."""

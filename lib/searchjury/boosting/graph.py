@@ -1,12 +1,17 @@
 """The graph that joins each document to those most like it, in any query."""
 
+from functools import reduce
+
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from searchjury.arrays import Floats, Ints
 from searchjury.boosting.context import standings
 from searchjury.boosting.scaling import by_column, percentile_curves
 from searchjury.rankers.matrix import Matrix
+
+_Found = tuple[NDArray[np.int32], Matrix]
 
 _TREES = 4
 _LEAF_ROWS = 128
@@ -18,28 +23,34 @@ def neighbour_graph(
 ) -> sparse.csr_array:
     """Return the symmetric weights: 1 where each of two rows chose the other, ½ where one did."""
     features = by_column(features)
-    points, _ = standings(percentile_curves(features), features, grades, queries)
-    found = nearest(np.ascontiguousarray(points), neighbours, seed)
+    points = standings(percentile_curves(features), features, grades, queries)[0].copy(order="C")
+    found = nearest(points, neighbours, seed)
     rows, count = found.shape
     chosen = sparse.csr_array(
-        (np.full(found.size, 0.5), found.ravel(), np.arange(rows + 1) * count), (rows, rows)
+        (np.full(found.size, 0.5), found.ravel(), np.arange(rows + 1, dtype=np.int32) * count),
+        (rows, rows),
     )
     return chosen + chosen.T
 
 
-def nearest(points: Matrix, count: int, seed: int) -> Ints:
+def nearest(points: Matrix, count: int, seed: int) -> NDArray[np.int32]:
     """Return, for each point, nearly the `count` nearest others, in O(n log n).
 
     They are the nearest among the points that share a leaf with it in a few random trees.
     """
     count = min(count, len(points) - 1)
     rng = np.random.default_rng(seed)
-    searches = [_search(points, _leaves(points, count, rng), count) for _ in range(_TREES)]
-    found, distances = (np.hstack(parts) for parts in zip(*searches, strict=True))
-    by_point = np.argsort(found, axis=1, kind="stable")
-    found, distances = (np.take_along_axis(part, by_point, 1) for part in (found, distances))
-    distances[:, 1:][found[:, 1:] == found[:, :-1]] = np.inf
-    return np.take_along_axis(found, np.argsort(distances, axis=1, kind="stable")[:, :count], 1)
+    searches = (_search(points, _leaves(points, count, rng), count) for _ in range(_TREES))
+    return reduce(_nearer, searches)[0]
+
+
+def _nearer(one: _Found, other: _Found) -> _Found:
+    """Return the nearer half of what two searches found, with no point twice."""
+    found, distances = (np.hstack(parts) for parts in zip(one, other, strict=True))
+    count = one[0].shape[1]
+    distances[:, count:][(other[0][:, :, None] == one[0][:, None]).any(axis=2)] = np.inf
+    best = np.lexsort((found, distances))[:, :count]
+    return np.take_along_axis(found, best, 1), np.take_along_axis(distances, best, 1)
 
 
 def _leaves(points: Matrix, count: int, rng: np.random.Generator) -> Ints:
@@ -56,9 +67,9 @@ def _leaves(points: Matrix, count: int, rng: np.random.Generator) -> Ints:
     return np.sort(nodes, axis=1)
 
 
-def _search(points: Matrix, leaves: Ints, count: int) -> tuple[Ints, Matrix]:
+def _search(points: Matrix, leaves: Ints, count: int) -> _Found:
     """Return each point's nearest others in its leaf, and their squared distances."""
-    found = np.empty((len(points), count), np.int64)
+    found = np.empty((len(points), count), np.int32)
     distances = np.empty(found.shape, np.float32)
     for start in range(0, len(leaves), _LEAVES_AT_ONCE):
         batch = leaves[start : start + _LEAVES_AT_ONCE]
