@@ -25,7 +25,7 @@ class PosFuse(Ranker):
         """Return the part of its list that each vote is in, from 0."""
         return votes.ranks - 1
 
-    def worth(self, rates: Floats, reached: Floats, lists: int) -> Floats:
+    def worth(self, rates: np.ndarray, reached: np.ndarray, lists: int) -> Floats:
         """Return each part's points, from its summed rates and how many lists reached it."""
         return ratio(rates, reached)
 
@@ -65,5 +65,5 @@ class ProbFuse(PosFuse):
     def parts(self, votes: Votes) -> Ints:
         return (votes.ranks - 1) // votes.spread(-(-votes.lengths // self.segments))
 
-    def worth(self, rates: Floats, reached: Floats, lists: int) -> Floats:
+    def worth(self, rates: np.ndarray, reached: np.ndarray, lists: int) -> Floats:
         return rates / lists / np.arange(1, len(rates) + 1)

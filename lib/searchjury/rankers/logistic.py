@@ -61,7 +61,8 @@ def _newton(features: Floats, targets: Floats, offsets: Ints) -> tuple[Floats, F
 
     def loss(weights: Floats, levels: Floats) -> float:
         odds = features @ weights + levels[queries]
-        return np.sum(np.logaddexp(0, odds) - targets * odds) + _RIDGE * weights @ weights / 2
+        misfit = np.sum(np.logaddexp(0, odds) - targets * odds)
+        return float(misfit + _RIDGE * weights @ weights / 2)
 
     means = (np.add.reduceat(targets, starts) / np.diff(offsets)).clip(1e-6, 1 - 1e-6)
     weights, levels = np.zeros(features.shape[1]), np.log(means / (1 - means))

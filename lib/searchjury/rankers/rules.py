@@ -59,7 +59,7 @@ class Rules(Ranker):
         features = np.column_stack(list(conditions.values()))
         weights = training.fit(features * scales, self.most) * scales
         better, worse = labelled_pairs(sample.grades[rows], sample.queries[rows], _COUNTED_PAIRS)
-        rules = [
+        rules: list[Model] = [
             {"kind": kind, "voter": voter, "weight": float(weight)}
             | _record(values[better], values[worse], both=kind == "ranks" and voter is not None)
             for ((kind, voter), values), weight in zip(conditions.items(), weights, strict=True)

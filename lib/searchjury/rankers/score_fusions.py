@@ -51,7 +51,7 @@ class CombSum(Ranker):
 
     def combine(self, documents: Ints, values: Floats, counts: Ints) -> Floats:
         """Return one score per document, from the values of its `counts` votes."""
-        return np.bincount(documents, values, len(counts))
+        return np.bincount(documents, values, len(counts)).astype(np.float64)
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,7 @@ class WeightedSum(Ranker):
         return {"weights": dict(zip(training.voters, weights.tolist(), strict=True))}
 
     def score(self, model: Model, pools: Pools) -> Floats:
-        weights = model.get("weights", self.weights)
+        weights = model["weights"] if self.weights is None else self.weights
         values = list(weights.values())
         table = np.append(values, np.mean(values) if self.learns else 0)
         return pools.total(table[pools.columns(list(weights))] * normalised(pools.votes, self.norm))

@@ -99,8 +99,8 @@ class Validation:
             ideal = JudgedLists.perfect(grades, self.pools.offsets).take(votes.queries)
             predicted = score(DECIDING, grades[votes.documents], votes.offsets, ideal)
             true = reference.of_lists(votes)
-            means = (np.bincount(engine, each) / lists for each in (predicted, true))
-            tau = float(kendall_tau(*(each.round(12) for each in means))[0])
+            x, y = (np.round(np.bincount(engine, each) / lists, 12) for each in (predicted, true))
+            tau = float(kendall_tau(x, y)[0])
             note = f"Between the orders of {len(lists)} engines by {DECIDING}."
             yield Score("consensus", reference.name, "kendall_tau", tau, queries, note)
 
