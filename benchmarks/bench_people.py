@@ -1,8 +1,8 @@
 """The people job on synthetic citations.
 
 pairs: the pair step on 5M candidate pairs, beside a Spark self-join on evidence keys and Splink on
-DuckDB. Each side reads its own best form of the same evidence (the peers get integer keys), is
-warmed up first, and must give every citation the same highest confidence.
+DuckDB. Each side reads the same evidence as integer keys, laid out as suits it best, and
+must give every citation the same highest confidence.
 large: a night with one name of 20,000 citations among 2,000 small ones.
 """
 
@@ -16,8 +16,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyspark.sql import functions as F
+from splink import DuckDBAPI, Linker, SettingsCreator, block_on
 
 from harness import SEARCHJURY, options, show, time_call, time_command
+from searchjury.people.cells import BLOCK_CITATIONS
 from searchjury.people.certainty import STARTING_CHANCES, Certainty
 from searchjury.people.items import pack
 from searchjury.people.learned import Learned
@@ -38,19 +40,22 @@ CONDITIONS |= {kind: f"{{{kind}}} > 0" for kind in KINDS}
 
 
 def draw_evidence(rng, size):
-    """Yield each citation's person and keys. A page has about 90 phrases, as in WePS-1."""
+    """Yield each citation's person and keys.
+
+    As in WePS-1, a page has about 70 phrases and a pair shares about 1.5 keys.
+    """
     for person in (rng.zipf(1.5, size) % max(size // 4, 1)).tolist():
         own = {kind: [person] * (rng.random() < 0.25) for kind in KINDS[:4]}
         phrases = [
             10**9 + person * 1000 + rng.integers(0, 300, 30),
-            rng.zipf(1.1, 10) % 10**5 + rng.integers(0, 100, 10),
-            rng.integers(10**6, 10**9, 50),
+            rng.integers(0, 200, 12),
+            rng.integers(10**6, 10**9, 30),
         ]
         yield (
             person,
             own
             | {
-                "state": np.unique(rng.integers(0, 50, 2)).tolist(),
+                "state": np.unique(rng.integers(0, 20, 2)).tolist(),
                 "host": [person if rng.random() < 0.3 else int(rng.integers(10**6, 10**9))],
                 "link": [person] * (rng.random() < 0.2) + rng.integers(10**9, 10**10, 3).tolist(),
                 "phrase": np.unique(np.concatenate(phrases)).tolist(),
@@ -62,7 +67,7 @@ def write_evidence(folder, rng, sizes):
     """Write the citations packed, as lists of keys, and as one row for each key."""
     rows, packed, flat = [], [], {name: [] for name in ("query_id", "doc_id", "kind", "key")}
     for query_id, size in enumerate(sizes):
-        for _, keys in draw_evidence(rng, size):
+        for number, (_, keys) in enumerate(draw_evidence(rng, size)):
             doc_id = len(rows)
             rows.append({"query_id": query_id, "doc_id": doc_id} | keys)
             items = [(kind, key) for kind, own in keys.items() for key in own]
@@ -73,9 +78,10 @@ def write_evidence(folder, rng, sizes):
             ):
                 flat[name] += values
             items = [(kind, f"item {key}") for kind, key in [*items, ("cited", keys["host"][0])]]
-            lines, strengths = pack(dict.fromkeys(items, 0.2))
-            ids = {"query_id": str(query_id), "name": str(query_id), "doc_id": f"{doc_id:08}"}
-            packed.append(ids | {"items": lines, "strengths": strengths})
+            place = {"name": str(query_id), "number": number, "blocks": -(size // -BLOCK_CITATIONS)}
+            packed.append(
+                {"query_id": str(query_id), "items": pack(dict.fromkeys(items, 0.2))[0]} | place
+            )
     folder.mkdir()
     tables = {"lists": pa.Table.from_pylist(rows), "packed": pa.Table.from_pylist(packed)}
     for name, table in (tables | {"flat": pa.table(flat)}).items():
@@ -84,7 +90,7 @@ def write_evidence(folder, rng, sizes):
 
 
 def ours(spark, folder, sizes, model):
-    citations = steps.numbered(spark.read.parquet(str(folder / "packed.parquet")))
+    citations = spark.read.parquet(str(folder / "packed.parquet"))
     best, starts = np.zeros(sum(sizes)), np.cumsum([0, *sizes])
     for cell in steps.score_cells(citations, model).toArrow().to_pylist():
         edges = np.frombuffer(cell["edges"], EDGE)
@@ -116,8 +122,6 @@ def self_join(spark, folder, sizes):
 
 
 def splink(folder, sizes):
-    from splink import DuckDBAPI, Linker, SettingsCreator, block_on
-
     shared = {kind: f"list_has_any({kind}_l, {kind}_r)::INT" for kind in KINDS}
     shared["link"] = "(list_has_any(link_l, host_r) OR list_has_any(host_l, link_r))::INT"
     shared["phrase"] = "len(list_intersect(phrase_l, phrase_r))"
@@ -152,22 +156,19 @@ def by_citation(table, sizes):
 
 def pair_step(work, rng, scale):
     sizes = [round(2500 * scale**0.5)] + [100] * round(380 * scale)
-    warm_sizes = [sizes[0] * 2 // 5] + [100] * (len(sizes) // 10)
-    folder, warm = (
-        write_evidence(work / "full", rng, sizes),
-        write_evidence(work / "warm", rng, warm_sizes),
-    )
+    folder = write_evidence(work / "evidence", rng, sizes)
     what = f"{sum(n * (n - 1) // 2 for n in sizes):,} pairs"
 
     def timed(side):
-        side(warm, warm_sizes)
+        """Time a second run, when the JVM has compiled what it needs."""
+        side(folder, sizes)
         return time_call(partial(side, folder, sizes))
 
-    peers = {"Splink": timed(splink)}
     with spark_session(Settings(), 1 << 27, work / "spark.log") as spark:
-        peers["Spark self-join"] = timed(partial(self_join, spark))
+        peers = {"Spark self-join": timed(partial(self_join, spark))}
         models = {"certainty": Certainty(), "learned": Learned.shipped(Background())}
         methods = {name: timed(partial(ours, spark, model=m)) for name, m in models.items()}
+    peers["Splink"] = time_call(partial(splink, folder, sizes))
     for name, peer in peers.items():
         np.testing.assert_allclose(methods["certainty"].result, peer.result, atol=2e-6)
         for method, timing in methods.items():

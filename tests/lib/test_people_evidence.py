@@ -1,16 +1,17 @@
-import numpy as np
 import pyarrow as pa
 import pytest
 
 from searchjury.people.evidence import EXCERPT_CHARACTERS, read_page
+from searchjury.people.items import KINDS, Items
 from searchjury.people.names import name_key
 from searchjury.people.recognition import possible_names
 
 
 def read(name="Kelly Flanagan", secret=b"key", **document):
     row = read_page(name_key(name), document, secret)
-    items = row["items"].split("\n") if row["items"] else []
-    return dict(zip(items, np.frombuffer(row["strengths"], "<f2").tolist(), strict=True))
+    items = Items.of(pa.table({"name": [name], "items": [row["items"]]}))
+    found = zip(items.kinds, (row["values"] or "").split("\n"), items.strengths, strict=False)
+    return {f"{KINDS[kind]}:{value}": strength for kind, value, strength in found}
 
 
 def values(kind, **document):
@@ -126,7 +127,13 @@ def test_names_are_told_from_other_queries():
 
 @pytest.mark.parametrize(
     ("text", "personal"),
-    [("Jane Hill spoke.", True), ("We walked near Jane Hill.", False), ("jane hill", False)],
+    [
+        ("Jane Hill spoke.", True),
+        ("We walked near Jane Hill.", False),
+        ("jane hill", False),
+        ("Jane Hill Primary School", False),
+        ("A hill", None),
+    ],
 )
 def test_a_page_shows_whether_the_query_is_a_person(text, personal):
     assert read_page("jane hill", {"text": text}, b"")["personal"] is personal

@@ -94,9 +94,15 @@ def test_certainty_agrees_with_scoring_every_pair(block):
     for doc_id, page in pages.items():
         items = [(k, str(v)) for k, own in (page | {"cited": page["host"]}).items() for v in own]
         rows.append((doc_id, *pack(dict.fromkeys(items, 1))))
-    table = pa.table(list(zip(*rows, strict=True)), ["doc_id", "items", "strengths"])
-    for name, value in {"query_id": "q", "name": "q", "marks": None, "earlier_id": None}.items():
+    table = pa.table(list(zip(*rows, strict=True)), ["doc_id", "items", "values"])
+    for name, value in {
+        "query_id": "q",
+        "name": "q",
+        "mark_values": None,
+        "earlier_id": None,
+    }.items():
         table = table.append_column(name, pa.array([value] * len(table), pa.string()))
+    table = table.append_column("marks", pa.nulls(len(table), pa.binary()))
     groups, pairs = in_process.group(table, Certainty(), block)
 
     chances = {(a, b): naive_certainty(pages[a], pages[b]) for a, b in combinations(pages, 2)}

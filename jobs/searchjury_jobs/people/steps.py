@@ -11,6 +11,7 @@ from searchjury.people.model import Model
 from searchjury.people.rarity import FULL_NAME
 from searchjury.people.recognition import MIN_PERSONAL_SHARE
 from searchjury.people.training import SAMPLE_CITATIONS, SAMPLE_QUERIES
+from searchjury.relational import union
 from searchjury_jobs.session import parallelism
 
 KEYS = ["query_id", "doc_id"]
@@ -65,38 +66,41 @@ def sample(citations: DataFrame) -> DataFrame:
         citations.join(F.broadcast(chosen), "query_id", "left_semi")
         .withColumn("place", F.row_number().over(query))
         .where(F.col("place") <= SAMPLE_CITATIONS)
-        .select(*KEYS, "name", "items", "strengths", "persons")
+        .select(*KEYS, "name", "items", "persons")
     )
 
 
 def score_cells(citations: DataFrame, model: Model) -> DataFrame:
     """Return one row of edges for each cell, by a join of each query's blocks with each other."""
     tasks, cell = parallelism(citations.sparkSession), ["query_id", "block", "other"]
-    evidence = F.collect_list(F.struct("number", "items", "strengths")).alias("left")
+    evidence = F.collect_list(F.struct("number", "items")).alias("left")
     blocks = (
         citations.withColumn("block", F.col("number") % F.col("blocks"))
         .repartition(tasks, "query_id", "block")
         .groupBy("query_id", "block", "name", "blocks")
         .agg(evidence)
     )
-    left = blocks.withColumn("other", F.explode(F.sequence("block", F.col("blocks") - 1)))
-    right = blocks.where(F.col("block") > 0).select(
-        "query_id",
-        F.col("block").alias("other"),
-        F.explode(F.sequence(F.lit(0), F.col("block") - 1)).alias("block"),
-        F.col("left").alias("right"),
+    # Each block of a large name goes to one cell for each other block, as its left or its right.
+    others = F.explode(F.sequence(F.lit(0), F.col("blocks") - 1))
+    sides = blocks.where(F.col("blocks") > 1).withColumn("other", others)
+    left = sides.where("block < other")
+    right = sides.where("block > other").selectExpr(
+        "query_id", "other AS block", "block AS other", "`left` AS `right`"
     )
     # Left to itself, Spark would give all of a large name's cells to one task, or broadcast them.
-    joined = left.repartition(tasks, *cell).join(
-        right.repartition(tasks, *cell).hint("merge"), cell, "left"
+    crossed = left.repartition(tasks, *cell).join(
+        right.repartition(tasks, *cell).hint("merge"), cell
     )
-    return frames.apply(partial(cells.score_cells, model=model), joined, cells.SCHEMA)
+    every = union([crossed, blocks])
+    return frames.apply(partial(cells.score_cells, model=model), every, cells.SCHEMA)
 
 
 def group_names(citations: DataFrame, edges: DataFrame, model: Model) -> DataFrame:
     """Return one row for each query, with the lists `groups` and `pairs`."""
     tasks = parallelism(citations.sparkSession)
-    fields = F.collect_list(F.struct("number", "doc_id", "marks", "earlier_id")).alias("citations")
+    fields = F.collect_list(
+        F.struct("number", "doc_id", "marks", "mark_values", "earlier_id")
+    ).alias("citations")
     names = citations.repartition(tasks, "query_id").groupBy("query_id", "name").agg(fields)
     edges = (
         edges.repartition(tasks, "query_id")
@@ -109,12 +113,16 @@ def group_names(citations: DataFrame, edges: DataFrame, model: Model) -> DataFra
 
 def describe_pairs(chosen: DataFrame, citations: DataFrame, model: Model) -> DataFrame:
     """Return one row for each chosen pair, with its confidences and its evidence."""
-    chosen = chosen.repartition(parallelism(chosen.sparkSession), "query_id", "doc_a")
-    for end in "ab":
-        own = {"doc_id": f"doc_{end}", "items": f"items_{end}", "strengths": f"strengths_{end}"}
-        evidence = citations.select("query_id", "name", *own).withColumnsRenamed(own)
-        chosen = chosen.drop("name").join(evidence, ["query_id", f"doc_{end}"])
-    return frames.apply(partial(pairs.describe_pairs, model=model), chosen, pairs.SCHEMA)
+    first = citations.selectExpr(
+        "query_id", "name", "doc_id doc_a", "items items_a", "`values` values_a"
+    )
+    second = citations.selectExpr("query_id", "doc_id doc_b", "items items_b")
+    joined = (
+        chosen.join(second, ["query_id", "doc_b"])
+        .repartition(parallelism(chosen.sparkSession), "query_id", "doc_a")
+        .join(first, ["query_id", "doc_a"])
+    )
+    return frames.apply(partial(pairs.describe_pairs, model=model), joined, pairs.SCHEMA)
 
 
 def coverage(lists: DataFrame, person_groups: DataFrame, first_page: int) -> DataFrame:

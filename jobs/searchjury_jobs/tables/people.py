@@ -57,9 +57,10 @@ PAGE_EVIDENCE = Table(
     (
         column("content_hash", TEXT, "The document's content."),
         column("name_hash", TEXT, "A keyed hash of the name and of the way that pages are read."),
-        column("items", TEXT, "Lines of `kind:value`. Phones and emails are keyed hashes."),
-        column("strengths", pa.binary(), "A 16-bit float for each item."),
-        column("marks", TEXT, "The few items that a group's label is made from."),
+        column("items", pa.binary(), "For each item of evidence, its key and its strength."),
+        column("values", TEXT, "A line for each item. Phones and emails are keyed hashes."),
+        column("marks", pa.binary(), "The few items that a group's label is made from."),
+        column("mark_values", TEXT, "A line for each of those."),
         column("personal", FLAG, "Whether the page writes the query as a person's name."),
     ),
     kind="cache",

@@ -26,8 +26,8 @@ def members(rows: pa.Table, column: str) -> tuple[pa.Table, Ints]:
 def score_cells(cells: pa.Table, model: Model) -> pa.Table:
     """Score every pair of each cell, and return the few edges that can matter, packed.
 
-    A row has `query_id`, `name`, `blocks`, and the lists `left` and `right` of `number`, `items`
-    and `strengths`. `right` is null where a block meets itself.
+    A row has `query_id`, `name`, `blocks`, and the lists `left` and `right` of `number` and
+    `items`. `right` is null where a block meets itself.
     """
     (left, left_offsets), (right, right_offsets) = members(cells, "left"), members(cells, "right")
     citations, right_offsets = pa.concat_tables([left, right]), right_offsets + len(left)

@@ -55,7 +55,7 @@ class Certainty(Model):
     chances: dict[str, dict[str, float]] = field(default_factory=lambda: STARTING_CHANCES)
 
     def weigh(self, items: Items) -> Floats:
-        common = (self.background.names_with(items.vocabulary) >= STOP_NAMES)[items.codes]
+        common = self.background.names_with(items.keys) >= STOP_NAMES
         return ((_UNITS > 0)[items.kinds] & ~(common & _STOPPABLE[items.kinds])).astype(float)
 
     def terms(self, facet: str, kinds: Ints, overlaps: Floats) -> Floats:

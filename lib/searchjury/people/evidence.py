@@ -17,7 +17,7 @@ import pyarrow as pa
 from searchjury.arrays import Ints
 from searchjury.pages import MAX_CHARACTERS, MAX_LINKS, parse_page
 from searchjury.people.attributes import CAP_WORD, Found, places, take_contacts
-from searchjury.people.items import pack
+from searchjury.people.items import Item, pack
 from searchjury.people.names import mention_pattern, plain
 from searchjury.people.recognition import names_a_person
 from searchjury.people.words import word_rarities
@@ -27,9 +27,10 @@ VERSION = 1
 FIELDS = ("url", "title", "snippet", "text", "html", "links")
 SCHEMA = pa.schema(
     [
-        ("items", pa.string()),
-        ("strengths", pa.binary()),
-        ("marks", pa.string()),
+        ("items", pa.binary()),
+        ("values", pa.string()),
+        ("marks", pa.binary()),
+        ("mark_values", pa.string()),
         ("personal", pa.bool_()),
     ]
 )
@@ -38,7 +39,7 @@ EXCERPT_CHARACTERS = 15_000
 _HEAD_CHARACTERS = 1_000
 _HALF_STRENGTH_CHARACTERS = 500
 # A word says less where there is a whole page to compare than where there is only a snippet.
-_PAGE_WORD_STRENGTH = 1 / 6
+_PAGE_WORD_STRENGTH = 1 / 4
 # How many items of a kind a page keeps, and how many of them may go into a group's label.
 _ROOM = {"word": 300, "phrase": 200, "link": 50, "title": 30, "url": 20}
 _OTHER_ROOM = 10
@@ -91,20 +92,13 @@ def read_page(name: str, document: Mapping[str, Any], secret: bytes) -> dict[str
     placeless = [*_middles(text, mentions), *_words("title", _bare(title), parts)]
     placeless += _addresses(url, [*(document.get("links") or [])[:MAX_LINKS], *page.hrefs], parts)
     items = _strongest([*found, *placeless], nearness + [1.0] * len(placeless), bool(body))
-    lines, strengths = pack(items)
-    return {
-        "items": lines,
-        "strengths": strengths,
-        "marks": pack(_first(items, _MARKS, 0))[0],
-        "personal": names_a_person(text, mentions),
-    }
+    row = [*pack(items), *pack(_first(items, _MARKS, 0)), names_a_person(text, mentions)]
+    return dict(zip(SCHEMA.names, row, strict=True))
 
 
-def _strongest(
-    found: list[Found], nearness: list[float], whole_page: bool
-) -> dict[tuple[str, str], float]:
+def _strongest(found: list[Found], nearness: list[float], whole_page: bool) -> dict[Item, float]:
     """Return the items that there is room for, strongest first. Common words are weak."""
-    rarities, strengths = word_rarities(), dict[tuple[str, str], float]()
+    rarities, strengths = word_rarities(), dict[Item, float]()
     for (kind, value, _), strength in zip(found, nearness, strict=True):
         if kind in ("word", "phrase", "title", "url"):
             strength *= rarities.get(value, 1.0) * (_PAGE_WORD_STRENGTH if whole_page else 1)
@@ -113,9 +107,7 @@ def _strongest(
     return _first(dict(sorted(strengths.items(), key=lambda i: -i[1])), _ROOM, _OTHER_ROOM)
 
 
-def _first(
-    items: dict[tuple[str, str], float], room: dict[str, int], other_room: int
-) -> dict[tuple[str, str], float]:
+def _first(items: dict[Item, float], room: dict[str, int], other_room: int) -> dict[Item, float]:
     seen, kept = Counter[str](), {}
     for (kind, value), strength in items.items():
         seen[kind] += 1

@@ -2,14 +2,15 @@
 
 from collections import Counter
 from hashlib import sha256
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from searchjury.people.cells import members
-from searchjury.people.items import Items
-from searchjury.people.labels import label_groups
+from searchjury.people.items import KINDS, Items, values_of
+from searchjury.people.labels import Mark, label_groups
 from searchjury.people.linkage import EDGE, link, stored
 from searchjury.people.model import Model
 
@@ -31,38 +32,43 @@ def group_names(names: pa.Table, model: Model) -> pa.Table:
     """Turn one row for each query into SCHEMA.
 
     A row has `query_id`, `name`, `edges` (what each of its cells gave) and `citations`, a list of
-    `number`, `doc_id`, `marks` and `earlier_id`, the person that the citation last belonged to.
+    `number`, `doc_id`, `marks`, `mark_values` and `earlier_id`, its last `person_id`.
     """
     citations, offsets = members(names, "citations")
-    marks = Items.of(citations, "marks")
-    rarities = model.background.rarities(marks)
-    mark_offsets = np.searchsorted(marks.citations, offsets)
-    rows = []
-    for row, (query_id, packed) in enumerate(
-        zip(*names.select(["query_id", "edges"]), strict=True)
-    ):
-        own = citations[offsets[row] : offsets[row + 1]].to_pydict()
-        its = slice(*mark_offsets[row : row + 2])
-        items = marks.vocabulary.take(marks.codes[its]).to_pylist()
-        by_item = dict(zip(items, rarities[its].tolist(), strict=True))
-        rows.append(_group(query_id.as_py(), own, packed.as_py(), by_item, model))
+    marks = Items.of(pa.table({"name": citations["name"], "items": citations["marks"]}))
+    flat = [
+        Mark(KINDS[kind], value, rarity)
+        for kind, value, rarity in zip(
+            marks.kinds.tolist(),
+            values_of(citations["mark_values"]).to_pylist(),
+            model.background.rarities(marks).tolist(),
+            strict=True,
+        )
+    ]
+    starts = np.searchsorted(marks.citations, np.arange(len(citations) + 1))
+    columns = citations.select(["doc_id", "earlier_id"]).to_pydict()
+    columns["marks"] = [flat[start:end] for start, end in pairwise(starts)]
+    rows = [
+        _group(query_id, {key: own[start:end] for key, own in columns.items()}, cells, model)
+        for query_id, cells, (start, end) in zip(
+            names["query_id"].to_pylist(),
+            names["edges"].to_pylist(),
+            pairwise(offsets),
+            strict=True,
+        )
+    ]
     return pa.Table.from_pylist(rows, SCHEMA)
 
 
 def _group(
-    query_id: str,
-    citations: dict[str, list[Any]],
-    cells: list[bytes],
-    rarities: dict[str, float],
-    model: Model,
+    query_id: str, citations: dict[str, list[Any]], cells: list[bytes], model: Model
 ) -> dict[str, Any]:
     doc_ids, edges = citations["doc_id"], np.frombuffer(b"".join(cells), EDGE)
     edges = edges[np.lexsort((edges["b"], edges["a"]))]
     numbers, joins = link(len(doc_ids), edges, model, whole=len(cells) == 1)
     groups = numbers.tolist()
     ids = person_ids(query_id, doc_ids, groups, citations["earlier_id"])
-    marks: list[list[str]] = [lines.split("\n") if lines else [] for lines in citations["marks"]]
-    labels = label_groups(groups, marks, rarities)
+    labels = label_groups(groups, citations["marks"])
     return {
         "query_id": query_id,
         "groups": [(doc_id, ids[g], labels[g]) for doc_id, g in zip(doc_ids, groups, strict=True)],

@@ -110,7 +110,9 @@ def group(
     for cells in _cells(citations, offsets, block_citations):
         for query_id, packed in zip(*score_cells(cells, model).to_pydict().values(), strict=True):
             edges.setdefault(query_id, []).append(packed)
-    fields = citations.select(["number", "doc_id", "marks", "earlier_id"]).to_struct_array()
+    fields = citations.select(
+        ["number", "doc_id", "marks", "mark_values", "earlier_id"]
+    ).to_struct_array()
     names = citations.select(["query_id", "name"]).take(offsets[:-1])
     names = names.append_column("citations", nest(fields, offsets))
     names = names.append_column("edges", pa.array(edges.values(), pa.list_(pa.binary())))
@@ -125,12 +127,12 @@ def group(
     for start in range(0, len(chosen), _BATCH_ROWS):
         part = slice(start, start + _BATCH_ROWS)
         columns = {key: chosen[key][part] for key in chosen.column_names}
-        columns["name"] = citations["name"].take(a[part])
-        for key in ("items", "strengths"):
-            columns |= {
-                f"{key}_a": citations[key].take(a[part]),
-                f"{key}_b": citations[key].take(b[part]),
-            }
+        columns |= {
+            "name": citations["name"].take(a[part]),
+            "items_a": citations["items"].take(a[part]),
+            "values_a": citations["values"].take(a[part]),
+            "items_b": citations["items"].take(b[part]),
+        }
         described.append(pairs.describe_pairs(pa.table(columns), model))
     return _unnest(grouped, "groups"), pa.concat_tables(described)
 
@@ -144,7 +146,7 @@ def _cells(citations: pa.Table, offsets: Ints, block_citations: int) -> Iterator
         for left, right in combinations_with_replacement(dealt, 2):
             sides.append((left, right[:0] if left is right else right))
             counts.append(blocks)
-    fields = citations.select(["number", "items", "strengths"]).to_struct_array()
+    fields = citations.select(["number", "items"]).to_struct_array()
     sizes = np.array([len(left) + len(right) for left, right in sides])
     for first, last in slices(offsets_of(sizes), _BATCH_ROWS):
         cells = citations.select(["query_id", "name"]).take([s[0][0] for s in sides[first:last]])

@@ -1,14 +1,15 @@
 """Items of evidence: how a citation's are stored, and what two citations share."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from hashlib import blake2b
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
-from searchjury.arrays import Floats, Ints, encode, flatten, offsets_of, owners
+from searchjury.arrays import Column, Floats, Ints, encode, flatten, offsets_of
 
 FACETS = {
     "attributes": ("email", "phone", "postcode", "city", "state"),
@@ -22,20 +23,36 @@ KIND = {kind: number for number, kind in enumerate(KINDS)}
 ALL = "all"
 """Stands for the three facets together."""
 
+Item = tuple[str, str]
+"""A kind and a value."""
+_RECORD = np.dtype([("key", "<i8"), ("strength", "<f2")])
+_KIND_BITS = 5
+_TO_PARTNER = np.zeros(len(KINDS), dtype=np.int64)
+_TO_PARTNER[[KIND["link"], KIND["cited"]]] = KIND["link"] ^ KIND["cited"]
 
-def pack(strengths: Mapping[tuple[str, str], float]) -> tuple[str | None, bytes]:
-    """Return (kind, value) items as lines of `kind:value`, and their strengths as half floats.
 
-    Spark then moves two values for a citation, and not hundreds.
+def keys_of(items: Iterable[Item]) -> Ints:
+    """Return a number for each item: a hash of its value, with its kind in the low bits."""
+    items = list(items)
+    hashes = b"".join(blake2b(value.encode(), digest_size=8).digest() for _, value in items)
+    kinds = np.array([KIND[kind] for kind, _ in items], dtype=np.int64)
+    return np.frombuffer(hashes, "<i8") << _KIND_BITS | kinds
+
+
+def pack(strengths: Mapping[Item, float]) -> tuple[bytes, str | None]:
+    """Return a citation's `items`, which are keys with strengths, and their `values` as lines.
+
+    Spark then moves two cells for a citation and not hundreds, and the pair step needs no text.
     """
     items = sorted(strengths, key=lambda item: KIND[item[0]])
-    lines = "\n".join(f"{kind}:{value}" for kind, value in items)
-    return lines or None, np.array([strengths[item] for item in items], "<f2").tobytes()
+    records = np.empty(len(items), _RECORD)
+    records["key"], records["strength"] = keys_of(items), [strengths[item] for item in items]
+    return records.tobytes(), "\n".join(value for _, value in items) if items else None
 
 
-def unpack(lines: pa.Array | pa.ChunkedArray) -> tuple[pa.Array, Ints]:
-    """Return the items of a column of packed ones, and the offsets of each citation's."""
-    return flatten(pc.split_pattern(lines, "\n"))
+def values_of(lines: Column) -> pa.Array:
+    """Return the value of each item of a column of packed `values`, flat."""
+    return flatten(pc.split_pattern(lines, "\n"))[0]
 
 
 @dataclass(frozen=True)
@@ -46,31 +63,29 @@ class Items:
     """The name that each citation was returned for."""
     citations: Ints
     kinds: Ints
-    codes: Ints
+    keys: Ints
     strengths: Floats
-    vocabulary: pa.Array
 
     @classmethod
-    def of(cls, citations: pa.Table, column: str = "items") -> "Items":
-        """Unpack rows of `name`, `items` and `strengths`, or another column of packed items."""
-        items, offsets = unpack(citations[column])
-        codes, vocabulary = encode(items)
-        prefixes = pc.list_element(pc.split_pattern(vocabulary, ":", max_splits=1), 0)
-        kinds = pc.index_in(prefixes, pa.array(KINDS)).to_numpy().astype(np.int64)
-        packed = citations["strengths"].drop_null().to_pylist() if column == "items" else []
-        strengths = np.frombuffer(b"".join(packed), "<f2").astype(float)
-        return cls(citations["name"], owners(offsets), kinds[codes], codes, strengths, vocabulary)
+    def of(cls, citations: pa.Table) -> "Items":
+        """Unpack rows of `name` and `items`."""
+        packed = citations["items"].fill_null(b"").to_pylist()
+        records = np.frombuffer(b"".join(packed), _RECORD)
+        counts = np.array([len(own) // _RECORD.itemsize for own in packed], dtype=np.int64)
+        keys, owners = records["key"].copy(), np.repeat(np.arange(len(packed)), counts)
+        kinds = keys & (1 << _KIND_BITS) - 1
+        return cls(citations["name"], owners, kinds, keys, records["strength"].astype(float))
 
 
 class Overlaps:
     """What citations share: per kind, the sum over common items of the two weights' product."""
 
     def __init__(self, items: Items, weights: Floats) -> None:
-        kept = np.flatnonzero(weights)
-        self._weights, self._codes = weights[kept], items.codes[kept]
-        self._kinds, self._width = items.kinds[kept], len(items.vocabulary) + 1
-        self._sought = _partners(items.vocabulary)[self._codes]
-        rows = items.citations[kept] * len(KINDS) + self._kinds
+        self._kept = np.flatnonzero(weights)
+        self._weights, self._keys = weights[self._kept], items.keys[self._kept]
+        kinds = items.kinds[self._kept]
+        self._sought = self._keys ^ _TO_PARTNER[kinds]
+        rows = items.citations[self._kept] * len(KINDS) + kinds
         self._offsets = offsets_of(np.bincount(rows, minlength=len(items.names) * len(KINDS)))
 
     def between(self, left: range, right: range) -> csr_array:
@@ -81,9 +96,8 @@ class Overlaps:
         by_kind = self._offsets[left.start * len(KINDS) : left.stop * len(KINDS) + 1]
         whole = self._offsets[right.start * len(KINDS) : right.stop * len(KINDS) + 1 : len(KINDS)]
         own, other = slice(by_kind[0], by_kind[-1]), slice(whole[0], whole[-1])
-        # Numbered anew, the columns are as few as these citations' items, whatever the batch.
-        codes, distinct = encode(pa.array(np.append(self._sought[own], self._codes[other])))
-        sought, held = np.split(codes, [own.stop - own.start])
+        codes, distinct = encode(pa.array(np.append(self._sought[own], self._keys[other])))
+        sought, held = codes[: own.stop - own.start], codes[own.stop - own.start :]
 
         def matrix(weights: Floats, columns: Ints, offsets: Ints) -> csr_array:
             shape = (len(offsets) - 1, len(distinct))
@@ -93,27 +107,15 @@ class Overlaps:
             matrix(self._weights[other], held, whole).T
         )
 
-    def common(self, left: Ints, right: Ints) -> tuple[Ints, Ints, Ints, Floats]:
-        """Return the pair, kind, code and weight of each item that these pairs share."""
+    def common(self) -> tuple[Ints, Floats]:
+        """Pair the first half of the citations with the second, and find what each two share.
+
+        Returns the place of each such item among the first half's, and the weights' product.
+        """
         offsets = self._offsets[:: len(KINDS)]
-        shape = (len(offsets) - 1, self._width)
-        sought = csr_array((self._weights, self._sought, offsets), shape=shape)
-        held = csr_array((self._weights, self._codes, offsets), shape=shape)
-        shared = sought[left].multiply(held[right]).tocoo()
-        kind_of_code = np.zeros(self._width, dtype=np.int64)
-        kind_of_code[self._codes] = self._kinds
-        return shared.row, kind_of_code[shared.col], shared.col, shared.data
-
-
-def _partners(vocabulary: pa.Array) -> Ints:
-    """Return the code that each item matches: its own, but for links and the hosts they cite."""
-    partners = np.arange(len(vocabulary))
-    links, cited = (
-        np.flatnonzero(pc.starts_with(vocabulary, prefix)) for prefix in ("link:", "cited:")
-    )
-    targets = pc.replace_substring(vocabulary.take(links), "link:", "cited:", max_replacements=1)
-    found = pc.index_in(targets, vocabulary.take(cited)).fill_null(-1).to_numpy()
-    partners[links] = partners[cited] = len(vocabulary)
-    links, cited = links[found >= 0], cited[found[found >= 0]]
-    partners[links], partners[cited] = cited, links
-    return partners
+        count = (len(offsets) - 1) // 2
+        half = offsets[count]
+        codes, distinct = encode(pa.array(np.append(self._sought[:half], self._keys[half:])))
+        slots = np.repeat(np.tile(np.arange(count), 2), np.diff(offsets)) * len(distinct) + codes
+        _, left, right = np.intersect1d(slots[:half], slots[half:], True, return_indices=True)
+        return self._kept[left], self._weights[left] * self._weights[half + right]

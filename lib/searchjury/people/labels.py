@@ -1,53 +1,53 @@
 """A few words for each group that tell it from the name's other groups."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from typing import NamedTuple
 
 _KIND_WEIGHTS = {"phrase": 1.0, "city": 1.0, "host": 0.02, "word": 0.01}
-_NOTHING = "no details"
+_CITY_SHARE = 0.1
+"""A city is named only if this share of the group's pages have it."""
 
 
-def label_groups(
-    groups: list[int], marks: list[list[str]], rarities: Mapping[str, float]
-) -> dict[int, str]:
+class Mark(NamedTuple):
+    """An item that may go into a label, with its rarity under other names."""
+
+    kind: str
+    value: str
+    rarity: float
+
+
+def label_groups(groups: list[int], marks: list[list[Mark]]) -> dict[int, str]:
     """Return a distinct label for each group, such as "Brigham Young, Provo UT".
 
-    `marks` are each citation's items, within a kind the nearest to the name first. The best of a
+    `marks` are each citation's, within a kind the nearest to the name first. The best of a
     group's is near the name on many of its pages, on few others, and rare under other names.
     """
-    everywhere, weights = Counter[str](), defaultdict[int, dict[str, float]](dict)
-    for group, items in zip(groups, marks, strict=True):
-        places = Counter[str]()
-        for item in items:
-            kind = item.partition(":")[0]
-            places[kind] += 1
-            weight = _KIND_WEIGHTS[kind] / (3 + places[kind])
-            weights[group][item] = weights[group].get(item, 0) + weight
-    holders = Counter(
-        (group, item) for group, items in zip(groups, marks, strict=True) for item in items
-    )
-    everywhere.update(item for items in marks for item in items)
+    weights = defaultdict[int, defaultdict[Mark, list[float]]](lambda: defaultdict(list))
+    for group, own in zip(groups, marks, strict=True):
+        places = dict.fromkeys(_KIND_WEIGHTS, 0)
+        for mark in own:
+            places[mark.kind] += 1
+            weights[group][mark].append(_KIND_WEIGHTS[mark.kind] / (3 + places[mark.kind]))
+    everywhere = Counter(mark for own in marks for mark in own)
 
     labels, used = {}, Counter[str]()
     for group, size in Counter(groups).most_common():
         scores = {
-            item: weight * (holders[group, item] / everywhere[item] * rarities[item]) ** 2
-            for item, weight in weights[group].items()
+            mark: sum(each) * (len(each) / everywhere[mark] * mark.rarity) ** 2
+            for mark, each in weights[group].items()
+            if mark.kind != "city" or len(each) >= _CITY_SHARE * size
         }
-        best = sorted(scores, key=scores.__getitem__, reverse=True)
-        # A city is named only if a tenth of the pages have it.
-        cities = [i for i in best if i.startswith("city:") and 10 * holders[group, i] >= size]
-        label = _compose([item for item in best if not item.startswith("city:")], cities)
+        label = _compose(sorted(scores, key=scores.__getitem__, reverse=True))
         used[label] += 1
         labels[group] = label if used[label] == 1 else f"{label} ({used[label]})"
     return labels
 
 
-def _compose(best: list[str], cities: list[str]) -> str:
-    """Return the best item, then the best city or else the next item that repeats no word."""
-    values = [item.partition(":")[2] for item in [*best[:1], *cities[:1], *best[1:]]]
-    if not values:
-        return _NOTHING
-    words = set(values[0].casefold().split())
-    second = next((v for v in values[1:] if words.isdisjoint(v.casefold().split())), None)
-    return values[0] if second is None else f"{values[0]}, {second}"
+def _compose(best: list[Mark]) -> str:
+    """Return the best mark, then the best city or else the next mark that repeats no word."""
+    cities = [mark.value for mark in best if mark.kind == "city"]
+    others = [mark.value for mark in best if mark.kind != "city"]
+    first, *rest = [*others[:1], *cities[:1], *others[1:]] or ["no details"]
+    words = set(first.casefold().split())
+    second = next((value for value in rest if words.isdisjoint(value.casefold().split())), None)
+    return first if second is None else f"{first}, {second}"

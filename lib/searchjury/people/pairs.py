@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from searchjury.people.items import ALL, KIND, KINDS, Items, Overlaps
+from searchjury.people.items import ALL, KIND, KINDS, Items, Overlaps, values_of
 from searchjury.people.model import Model
 
 _CONFIDENCES = {
@@ -46,22 +46,18 @@ _IMPLIED = (("initialled", "middle"), ("site", "host"), ("state", "city"))
 
 
 def describe_pairs(pairs: pa.Table, model: Model) -> pa.Table:
-    """Turn rows of `query_id`, `name`, `doc_*`, `items_*` and `strengths_*` into SCHEMA."""
-    columns = ["query_id", "name", "doc", "items", "strengths"]
-    ends = pa.concat_tables(
-        pairs.select([*columns[:2], *(f"{c}_{end}" for c in columns[2:])]).rename_columns(columns)
-        for end in "ab"
-    )
-    items, count = Items.of(ends), len(pairs)
-    overlaps = Overlaps(items, model.weigh(items))
-    pair, kinds, codes, weights = overlaps.common(np.arange(count), np.arange(count, 2 * count))
-    slots = pair.astype(np.int64) * len(KINDS) + kinds
+    """Turn rows of `query_id`, `name`, `doc_*`, `items_*` and `values_a` into SCHEMA."""
+    ends = [pa.table({"name": pairs["name"], "items": pairs[f"items_{end}"]}) for end in "ab"]
+    items, count = Items.of(pa.concat_tables(ends)), len(pairs)
+    places, weights = Overlaps(items, model.weigh(items)).common()
+    slots = items.citations[places] * len(KINDS) + items.kinds[places]
     totals = np.bincount(slots, weights, count * len(KINDS)).reshape(count, -1).astype(float)
 
     silent = np.zeros(totals.shape, dtype=bool)
     for implied, by in _IMPLIED:
         silent[:, KIND[implied]] = totals[:, KIND[by]] > 0
-    shared = pa.table({"slot": slots, "weight": weights, "item": items.vocabulary.take(codes)})
+    values = values_of(pairs["values_a"]).take(places)
+    shared = pa.table({"slot": slots, "weight": weights, "value": values})
     shared = shared.filter(~silent.ravel()[slots])
     described = {name: pairs[name] for name in SCHEMA.names[:3]}
     described |= {name: model.confidences(facet, totals) for name, facet in _CONFIDENCES.items()}
@@ -70,14 +66,14 @@ def describe_pairs(pairs: pa.Table, model: Model) -> pa.Table:
 
 def _in_words(shared: pa.Table, pairs: int) -> list[str]:
     """Return a line for each pair, with its weightiest items of each kind."""
-    keys = [("slot", "ascending"), ("weight", "descending"), ("item", "ascending")]
+    keys = [("slot", "ascending"), ("weight", "descending"), ("value", "ascending")]
     order = pc.sort_indices(shared, keys).to_numpy()
     slots = shared["slot"].to_numpy()[order]
     shown = np.arange(len(slots)) - np.searchsorted(slots, slots) < _SHOWN
-    found = zip(slots[shown].tolist(), shared["item"].take(order[shown]).to_pylist(), strict=True)
+    found = zip(slots[shown].tolist(), shared["value"].take(order[shown]).to_pylist(), strict=True)
     clauses: list[list[str]] = [[] for _ in range(pairs)]
     for slot, items in groupby(found, key=lambda item: item[0]):
         pair, kind = divmod(slot, len(KINDS))
-        values = ", ".join(item.partition(":")[2] for _, item in items)
+        values = ", ".join(value for _, value in items)
         clauses[pair].append(_WORDING[KINDS[kind]].format(values))
     return ["; ".join(of_pair) for of_pair in clauses]

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from searchjury.arrays import Floats, Ints, encode, owners
-from searchjury.people.items import Items, unpack
+from searchjury.arrays import Floats, Ints, encode
+from searchjury.people.items import Items, keys_of
 
 STOP_NAMES = 5
 """An item found under this many names is a stop phrase or a popular host."""
@@ -24,9 +24,10 @@ _POPULAR_HOSTS = (
     "instagram.com,linkedin.com,medium.com,researchgate.net,twitter.com,wikipedia.org,x.com,"
     "yahoo.com,youtube.com"
 )
-_ALWAYS_COMMON = [f"phrase:{phrase}" for phrase in _STOP_PHRASES.split(",")] + [
-    f"{kind}:{host}" for host in _POPULAR_HOSTS.split(",") for kind in ("host", "site", "cited")
-]
+_ALWAYS_COMMON = keys_of(
+    [("phrase", phrase) for phrase in _STOP_PHRASES.split(",")]
+    + [(kind, host) for host in _POPULAR_HOSTS.split(",") for kind in ("host", "site", "cited")]
+)
 
 
 @dataclass(frozen=True)
@@ -35,21 +36,19 @@ class Background:
 
     pages: dict[str, int] = field(default_factory=dict)
     """How many citations each name of the sample has."""
-    counts: pa.Table = field(
-        default_factory=pa.schema([("item", pa.string()), ("names", pa.int64())]).empty_table
-    )
+    keys: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    counts: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
 
     @classmethod
     def of(cls, citations: pa.Table) -> "Background":
         """Count in rows of `name` and `items`."""
-        items, offsets = unpack(citations["items"])
-        codes, vocabulary = encode(items)
-        name_codes, names = encode(citations["name"])
-        found = np.zeros((len(names), len(vocabulary)), dtype=bool)
-        found[name_codes[owners(offsets)], codes] = True
-        counts = pa.table({"item": vocabulary, "names": found.sum(axis=0)})
+        items = Items.of(citations)
+        (codes, keys), (name_codes, names) = encode(pa.array(items.keys)), encode(items.names)
+        found = np.zeros((len(names), len(keys)), dtype=bool)
+        found[name_codes[items.citations], codes] = True
         pages = dict(zip(names.to_pylist(), np.bincount(name_codes).tolist(), strict=True))
-        return cls(pages, counts.filter(pc.field("names") > 1))
+        counts = found.sum(axis=0)
+        return cls(pages, keys.to_numpy()[counts > 1], counts[counts > 1])
 
     @property
     def trust(self) -> float:
@@ -57,15 +56,15 @@ class Background:
         shares = sorted(min(pages / FULL_NAME, 1) for pages in self.pages.values())
         return min(1.0, float(np.log1p(sum(shares[:-1])) / np.log1p(_FULL_BACKGROUND)))
 
-    def names_with(self, vocabulary: pa.Array) -> Ints:
+    def names_with(self, keys: Ints) -> Ints:
         """Return under how many names each item was found."""
-        found = self.counts["names"].take(pc.index_in(vocabulary, self.counts["item"]))
-        always = pc.is_in(vocabulary, pa.array(_ALWAYS_COMMON))
-        return pc.if_else(always, len(self.pages) + STOP_NAMES, found.fill_null(0)).to_numpy()
+        places = pc.index_in(keys, pa.array(np.append(_ALWAYS_COMMON, self.keys)))
+        always = np.full(len(_ALWAYS_COMMON), len(self.pages) + STOP_NAMES)
+        return np.concatenate([always, self.counts, [0]])[places.fill_null(-1).to_numpy()]
 
     def rarities(self, items: Items) -> Floats:
         """Return 1 for an item that no other name has, falling with their logarithm towards 0."""
         own = pc.is_in(items.names, pa.array(self.pages, pa.string())).to_numpy()
-        others = self.names_with(items.vocabulary)[items.codes] - own[items.citations]
+        others = self.names_with(items.keys) - own[items.citations]
         by_count = 1 - np.log1p(np.arange(len(self.pages) + 2)) / np.log(len(self.pages) + 2)
         return by_count[np.clip(others, 0, len(self.pages) + 1)]

@@ -14,8 +14,8 @@ PERSON = "person"
 NAMED = pa.schema([("query_id", pa.string()), ("name", pa.string()), ("marked", pa.bool_())])
 NAME_SHAPE = r"^ *[\p{L}\p{M}.,'’\"-]{1,30}( +[\p{L}\p{M}.,'’\"-]{1,30}){1,3} *$"
 """Two to four words of letters. It means the same to Arrow and to Spark."""
-MIN_PERSONAL_SHARE = 0.3
-"""The share of its results that must write an unmarked query as a person's name."""
+MIN_PERSONAL_SHARE = 0.5
+"""Of the results that mention an unmarked query, this share must write it as a person's name."""
 
 _LOCALES = "cs_CZ da_DK de_DE en en_GB en_IE en_IN en_NZ en_US es_ES fr_FR it_IT nl_NL pt_BR"
 _EVERYDAY_WORD, _RARE_WORD = 0.25, 0.8
@@ -55,15 +55,19 @@ def _reads_as_name(name: str) -> bool:
     return first in family and last in given
 
 
-def names_a_person(text: str, mentions: list[re.Match[str]]) -> bool:
-    """Tell whether most mentions have capitals, and follow no article and no word of place."""
+def names_a_person(text: str, mentions: list[re.Match[str]]) -> bool | None:
+    """Tell whether at least half the mentions are written as a person's name; None without any.
+
+    Such a one has capitals, follows no article or word of place, and starts no longer name.
+    """
     personal = sum(
         text[start].isupper()
         and text[start:end].split()[-1][0].isupper()
         and not _BEFORE_A_THING.search(text, max(0, start - 6), start)
+        and not (text[end : end + 1] == " " and text[end + 1 : end + 2].isupper())
         for start, end in (mention.span() for mention in mentions)
     )
-    return 2 * personal > len(mentions)
+    return 2 * personal >= len(mentions) if mentions else None
 
 
 @cache

@@ -57,7 +57,7 @@ class Choice:
 
 
 def choose_model(sample: pa.Table, method: str) -> Choice:
-    """Fit on rows of `query_id`, `name`, `doc_id`, `items`, `strengths` and `persons`.
+    """Fit on rows of `query_id`, `name`, `doc_id`, `items` and `persons`.
 
     `learned` keeps its shipped parameters unless a refit beats them on held-out names.
     """
