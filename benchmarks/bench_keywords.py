@@ -1,10 +1,13 @@
-"""Mining association rules from a million synthetic records, against Spark MLlib's FPGrowth.
+"""Related keywords on a million synthetic records.
 
-Both sides read the same Parquet file in the same warmed-up session, and write every rule between
-two keywords that has 50 records in a million and a support of 0.08. FPGrowth's rules are taken
-from its itemsets of one and two keywords, which is faster than its `associationRules`.
+rules    Mining, against Spark MLlib's FPGrowth. Both read one Parquet file in one warmed-up
+         session, and write every rule between two keywords that 1 record in 2,000 holds and whose
+         support is 0.08. FPGrowth's rules are taken from its itemsets of one and two keywords,
+         which spares it the longer rules of `associationRules`.
+related  The whole job, and then `searchjury related` against importing pandas.
 """
 
+import sys
 import tempfile
 from pathlib import Path
 
@@ -14,16 +17,16 @@ import pyarrow.parquet as pq
 from pyspark.ml.fpm import FPGrowth
 from pyspark.sql import functions as F
 
-from harness import options, show, time_call
+from harness import SEARCHJURY, options, show, time_call, time_command
 from searchjury.arrays import nest, offsets_of
 from searchjury.keywords.counting import count_keywords
-from searchjury.keywords.mining import mine, suggest
+from searchjury.keywords.mining import suggest
 from searchjury.keywords.options import Options
 from searchjury_jobs.session import spark_session
 from searchjury_jobs.settings import Settings
 
 MINSUP = 0.08
-KEYWORDS, TOPICS, TOPIC_KEYWORDS = 50_000, 2_000, 30
+KEYWORDS, TOPICS, TOPIC_KEYWORDS = 50_000, 300, 30
 
 
 def synthetic_records(size, seed):
@@ -46,12 +49,13 @@ def synthetic_records(size, seed):
 def our_rules(records, _size, together):
     every_rule = Options("published", suggestions=KEYWORDS, min_together=together)
     vocabulary = count_keywords(records, KEYWORDS)
-    minsups = np.full((vocabulary.hits >= together).sum(), MINSUP)
+    minsups = np.full(KEYWORDS, MINSUP)
     return suggest(records, vocabulary, minsups, every_rule).select("keyword", "related", "support")
 
 
 def fp_growth_rules(records, size, together):
-    model = FPGrowth(itemsCol="keywords", minSupport=(together - 0.5) / size).fit(records)
+    share = (together - 0.5) / size
+    model = FPGrowth(itemsCol="keywords", minSupport=share, numPartitions=16).fit(records)
     itemsets = model.freqItemsets.where(F.size("items") <= 2).cache()
     items = F.col("items")
     singles = itemsets.where(F.size(items) == 1)
@@ -64,10 +68,10 @@ def fp_growth_rules(records, size, together):
 
 
 def compare(spark, folder, size, seed):
-    """Time both sides, check that they agree, and return the records and the timings."""
+    """Time both sides, check that they agree, and return the number of rules and the timings."""
     folder.mkdir()
     pq.write_table(synthetic_records(size, seed), folder / "records", row_group_size=50_000)
-    records, together = spark.read.parquet(str(folder / "records")), max(size // 20_000, 5)
+    records, together = spark.read.parquet(str(folder / "records")), max(size // 2_000, 20)
 
     def write(rules):
         path = folder / rules.__name__
@@ -77,21 +81,44 @@ def compare(spark, folder, size, seed):
 
     (ours, our_found), (peer, peer_found) = write(our_rules), write(fp_growth_rules)
     assert our_found == peer_found, "the rules differ"
-    return records, len(our_found["keyword"]), ours, peer
+    return len(our_found["keyword"]), ours, peer
+
+
+def time_rules(folder, size, seed):
+    with spark_session(Settings(), 100 * size, folder / "spark.log") as spark:
+        compare(spark, folder / "warm-up", 20_000, seed)
+        rules, ours, peer = compare(spark, folder / "timed", size, seed)
+    show(f"{rules:,} rules from {size:,} records", ours, "FPGrowth", peer)
+
+
+def time_related(folder, size, seed):
+    (folder / "documents").mkdir()
+    ids = pa.array(np.arange(size)).cast(pa.string())
+    documents = synthetic_records(size, seed).append_column("doc_id", ids)
+    pq.write_table(documents, folder / "documents" / "all.parquet", row_group_size=50_000)
+    warehouse = ["--warehouse", folder.with_name("warehouse")]
+    nightly = [SEARCHJURY, "nightly", "--input", folder, "--only", "ingest,keywords", *warehouse]
+    night = time_command(nightly)
+    print(f"ingest and keywords: {night.seconds:.1f} s, {night.peak_megabytes:.0f} MB")
+
+    def best(command):
+        return min((time_command(command) for _ in range(5)), key=lambda timing: timing.seconds)
+
+    pandas = best([sys.executable, "-c", "import pandas"])
+    for words in (["keyword 50"], ["keyword 50", "keyword 1"]):
+        ours = best([SEARCHJURY, "related", *warehouse, *words])
+        hits = sum(set(words) <= set(record) for record in documents["keywords"].to_pylist())
+        assert f": {hits} hits" in ours.result, "the hits differ"
+        show(f"related, {len(words)} of {size:,} records' keywords", ours, "import pandas", pandas)
 
 
 def main():
     chosen = options(__doc__)
-    size = int(1_000_000 * chosen.scale)
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        with spark_session(Settings(), 100 * size, folder / "spark.log") as spark:
-            compare(spark, folder / "warm-up", 20_000, chosen.seed)
-            records, rules, ours, peer = compare(spark, folder / "timed", size, chosen.seed)
-            show(f"{rules:,} rules from {size:,} records", ours, "FPGrowth", peer)
-            output = str(folder / "suggestions")
-            whole = time_call(lambda: mine(records, Options()).suggestions.write.parquet(output))
-            print(f"the default mining, with its sweep and ranking: {whole.seconds:.1f} s")
+    for name, case in {"rules": time_rules, "related": time_related}.items():
+        if name in chosen.only or not chosen.only:
+            with tempfile.TemporaryDirectory() as temporary:
+                (folder := Path(temporary) / name).mkdir()
+                case(folder, int(1_000_000 * chosen.scale), chosen.seed)
 
 
 if __name__ == "__main__":

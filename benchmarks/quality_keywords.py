@@ -1,6 +1,6 @@
 """The cost of the chosen thresholds on CACM, against the fixed 0.08, on records never seen.
 
-The documents are dealt at random into three parts: one to mine, one to choose the thresholds on,
+The documents are dealt at random into three parts: one to mine, one to choose thresholds on,
 one to test. A miss costs 145 false alarms. Figures are means over the deals.
 """
 

@@ -19,7 +19,7 @@ from searchjury.keywords import roc
 from searchjury.keywords.options import Options
 from searchjury.keywords.rules import Rules
 from searchjury.text import fold
-from searchjury_jobs.tables.base import Table
+from searchjury_jobs.tables.base import TEXTS, Table
 from searchjury_jobs.tables.keywords import (
     KEYWORD_HITS,
     KEYWORD_RECORDS,
@@ -66,7 +66,7 @@ class MinedSource:
 
     def _mine_together(self, keywords: list[str], wanted: pa.Array) -> Answer:
         """Treat the records that hold all the keywords as one keyword's, in the same band."""
-        matching = self._records_with(wanted)
+        matching = self._records_with(keywords)
         size = len(matching)
         if size < self.options.min_together:
             return Answer(self.name, keywords, size if self.options.min_together == 1 else None, [])
@@ -87,19 +87,12 @@ class MinedSource:
         rows = zip(*(column.tolist() for column in columns), strict=True)
         return Answer(self.name, keywords, size, [dict(zip(COLUMNS, r, strict=True)) for r in rows])
 
-    def _records_with(self, wanted: pa.Array) -> pa.ChunkedArray:
-        tonight = f"date = '{self.day}' AND source = '{self.name}'"
-        sql = f"SELECT keywords FROM {KEYWORD_RECORDS.name} WHERE {tonight}"
-        schema = KEYWORD_RECORDS.schema.field("keywords").type
-        found = []
-        for batch in self.warehouse.query(sql, KEYWORD_RECORDS):
-            lists = batch["keywords"].cast(schema)
-            holders = pc.list_parent_indices(lists).filter(pc.is_in(lists.flatten(), wanted))
-            rows, counts = np.unique(_numbers(holders), return_counts=True)
-            complete = rows[counts == len(wanted)]
-            buffers = [None, pa.py_buffer(complete)]
-            found.append(lists.take(pa.Array.from_buffers(pa.int64(), len(complete), buffers)))
-        return pa.chunked_array(found, schema)
+    def _records_with(self, keywords: list[str]) -> pa.ChunkedArray:
+        # As hexadecimal bytes, no keyword can be read as SQL.
+        tests = [f"array_has(keywords, X'{word.encode().hex()}'::TEXT)" for word in keywords]
+        tests += [f"date = '{self.day}'", f"source = '{self.name}'"]
+        sql = f"SELECT keywords FROM {KEYWORD_RECORDS.name} WHERE {' AND '.join(tests)}"
+        return self.warehouse.query(sql, KEYWORD_RECORDS).read_all()["keywords"].cast(TEXTS)
 
     def _read(self, table: Table, **where: Any) -> pa.Table:
         return self.warehouse.read(

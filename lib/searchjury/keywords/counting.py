@@ -34,6 +34,11 @@ class Vocabulary:
     """For each keyword, the summed lengths of its records: the work of counting its pairs."""
     records: int
 
+    def with_hits(self, least: int) -> "Vocabulary":
+        """Return the keywords with at least so many hits, which keep their numbers."""
+        size = np.count_nonzero(self.hits >= least)
+        return Vocabulary(self.keywords[:size], self.hits[:size], self.pairs[:size], self.records)
+
     def matrix(self, records: pa.Table) -> sparse.csr_array:
         """Return a row of 0 and 1 for each record, with a column for each keyword."""
         words, offsets = flatten(records["keywords"])

@@ -49,6 +49,7 @@ def mine(records: Frame, options: Options) -> Mined:
 
 def suggest(records: Frame, vocabulary: Vocabulary, minsups: Floats, options: Options) -> Frame:
     """Return the suggestions for the vocabulary's first keywords, given a threshold for each."""
+    vocabulary = vocabulary.with_hits(options.min_together)
 
     def rows(rules: Rules) -> pa.Table:
         best, rank = rules.suggestions(minsups[rules.keyword], options)
@@ -59,5 +60,5 @@ def suggest(records: Frame, vocabulary: Vocabulary, minsups: Floats, options: Op
         ]
         return pa.table(columns, names=SUGGESTIONS.names)
 
-    keywords = np.flatnonzero(minsups < roc.ALL_NEG)
+    keywords = np.flatnonzero(minsups[: len(vocabulary.hits)] < roc.ALL_NEG)
     return apply_to_rules(rows, SUGGESTIONS, records, vocabulary, keywords, options.min_together)
