@@ -1,14 +1,13 @@
 """From stored pages and events to searches as their users saw them."""
 
-from collections.abc import Iterable
-from datetime import date, timedelta
+from datetime import date
 
 import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from searchjury_jobs.night import Night
-from searchjury_jobs.tables.ingest import EVENTS, SEARCHES
+from searchjury_jobs.tables.ingest import SEARCHES
 from searchjury_jobs.warehouse import DRIVER_ROWS
 
 _FACTS = (
@@ -22,40 +21,37 @@ _FACTS = (
     "refined",
 )
 _SEARCH = ("date", "search_id", *_FACTS, "results")
-_EVENT = ("timestamp", "action", "doc_id", "dwell_seconds", "copied_words")
 
 
-def visits(night: Night, days: Iterable[date], about: DataFrame | None = None) -> DataFrame:
-    """Return one row per search of these days: its facts, its `results` and its `events`.
+def whole_searches(
+    night: Night, days: list[date], events: DataFrame
+) -> tuple[DataFrame, DataFrame]:
+    """Return one row per search of these days, and the events under those searches' ids.
 
-    Pages are merged, and a rank that was not logged is null in the list. A list that was not
-    logged at all is rebuilt from impressions, or else is null. Events are in time order,
-    and get the columns that `about` has for their `doc_id`.
+    Pages are merged, and a rank that was not logged is null in the list.
     """
-    days = list(days)
-    reach = range(-1, night.settings.input.late_days + 1)
     pages = night.history(SEARCHES, days)
-    events = night.history(EVENTS, {day + timedelta(step) for day in days for step in reach})
     searches = pages.select(*_SEARCH)
-    if _may_have_pages(night, days):
-        aliases = night.keep(paged_searches(pages))
-        plain = searches.join(aliases, ["date", "search_id"], "left_anti")
-        searches = plain.unionByName(merge_pages(pages.join(aliases, ["date", "search_id"])))
-        moved = aliases.where(F.col("root") != F.col("search_id")).select("search_id", "root")
-        events = events.join(moved, "search_id", "left")
-        events = events.withColumn("search_id", F.coalesce("root", "search_id"))
-    if about is not None:
-        events = events.join(about, "doc_id", "left")
-    extra = [] if about is None else [name for name in about.columns if name != "doc_id"]
-    return attach_events(searches, events, [*_EVENT, *extra], night.settings.input.late_days)
+    if not _has_pages(night, days):
+        return searches, events
+    aliases = night.keep(paged_searches(pages))
+    plain = searches.join(aliases, ["date", "search_id"], "left_anti")
+    merged = merge_pages(pages.join(aliases, ["date", "search_id"]))
+    moved = aliases.where(F.col("root") != F.col("search_id")).select("search_id", "root")
+    events = events.join(moved, "search_id", "left")
+    events = events.withColumn("search_id", F.coalesce("root", "search_id")).drop("root")
+    return plain.unionByName(merged), events
 
 
-def _may_have_pages(night: Night, days: list[date]) -> bool:
-    """Tell whether some search may be more than one first page. Only a small log is looked at."""
-    if night.rows(SEARCHES, days) > DRIVER_ROWS:
-        return True
-    pages = night.warehouse.read(SEARCHES, days, ["search_id", "offset"])
-    return bool(pc.max(pages["offset"]).as_py()) or len(pc.unique(pages["search_id"])) < len(pages)
+def _has_pages(night: Night, days: list[date]) -> bool:
+    """Tell whether some search is more than one first page. Most logs have no such search."""
+    if night.is_small(night.rows(SEARCHES, days), DRIVER_ROWS):
+        pages = night.warehouse.read(SEARCHES, days, ["search_id", "offset"])
+        repeats = len(pc.unique(pages["search_id"])) < len(pages)
+        return repeats or bool(pc.max(pages["offset"]).as_py())
+    searches = night.history(SEARCHES, days).groupBy(F.xxhash64("search_id"))
+    sizes = searches.agg((F.count("*") + F.max("offset")).alias("size"))
+    return sizes.where(F.col("size") > 1).count() > 0
 
 
 def best_page_first() -> list[Column]:
@@ -107,42 +103,3 @@ def merge_pages(pages: DataFrame) -> DataFrame:
         F.min_by(F.struct(*_FACTS), "offset").alias("first"), merged.alias("results")
     )
     return searches.select("date", "search_id", "first.*", "results")
-
-
-def attach_events(
-    searches: DataFrame, events: DataFrame, fields: list[str], late_days: int
-) -> DataFrame:
-    """Return each search with its events, and with what only its events tell."""
-    details = F.struct(*fields, "date", "position", "session_key", "unterminated")
-    per_search = events.groupBy("search_id").agg(F.collect_list(details).alias("all"))
-    joined = searches.join(per_search, "search_id", "left")
-    near = F.filter("all", lambda e: F.datediff(e["date"], "date").between(-1, late_days))
-    joined = joined.withColumn("all", F.sort_array(F.coalesce(near, F.array())))
-
-    def superseded(event: Column) -> Column:
-        """Tell the torn form of a line that was read again once it was whole."""
-        return F.coalesce(event["unterminated"], F.lit(False)) & F.exists(
-            "all",
-            lambda other: (
-                ~other["unterminated"]
-                & (other["timestamp"] == event["timestamp"])
-                & other["action"].startswith(event["action"])
-                & F.ifnull(other["doc_id"], F.lit("")).startswith(
-                    F.ifnull(event["doc_id"], F.lit(""))
-                )
-            ),
-        )
-
-    kept = F.filter("all", lambda e: (e["action"] != "impression") & ~superseded(e))
-    impressions = F.filter("all", lambda e: (e["action"] == "impression") & ~superseded(e))
-    in_order = F.sort_array(
-        F.transform(impressions, lambda e: F.struct(e["position"], e["timestamp"], e["doc_id"]))
-    )
-    rebuilt = F.array_distinct(F.array_compact(in_order["doc_id"]))
-    return joined.withColumns(
-        {
-            "results": F.coalesce("results", F.when(F.size(rebuilt) > 0, rebuilt)),
-            "session_key": F.coalesce("session_key", F.array_min("all.session_key")),
-            "events": F.transform(kept, lambda e: F.struct(*(e[n].alias(n) for n in fields))),
-        }
-    ).select(*_SEARCH, "events")

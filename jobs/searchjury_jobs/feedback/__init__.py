@@ -4,18 +4,16 @@ import json
 from collections.abc import Callable
 from dataclasses import asdict
 from datetime import date
-from functools import partial
 
 import pyarrow as pa
 
-from searchjury.feedback.actions import TRAFFIC, WEIGHTS, Weighing
-from searchjury.feedback.counts import OUTCOMES, count, outcomes, scorable_lists
+from searchjury.feedback.actions import TRAFFIC
+from searchjury.feedback.counts import count, scorable_lists
 from searchjury.feedback.relevance import fit_clicks, grade_pairs
 from searchjury.frames import is_spark
-from searchjury.relational import Frame, constant, join, per_bucket, top, total, union, where
-from searchjury_jobs.feedback.log import event_days, read_log
+from searchjury.relational import Frame, constant, join, top, total, union, where
+from searchjury_jobs.feedback.log import event_days, tally_log
 from searchjury_jobs.night import Job, Night, Skip
-from searchjury_jobs.session import parallelism
 from searchjury_jobs.tables.feedback import (
     FEEDBACK,
     FEEDBACK_GRADES,
@@ -42,10 +40,10 @@ def run(night: Night) -> None:
     small = night.is_small(log_rows + night.rows(POSITION_COUNTS, known) / 5, _BUCKET_ROWS)
     keep: Callable[[Frame], Frame] = (lambda rows: rows) if small else night.keep
 
-    searches = keep(_outcomes(night, fresh, log_rows, small))
-    lists, positions = count(searches, keep)
-    lists = where(lists, date=night.date)
-    night.put(USER_TRAFFIC, user_traffic(where(searches, date=night.date, robot=False)))
+    tallies = tally_log(night, fresh, None if small else log_rows // _BUCKET_ROWS)
+    lists, positions = count(tallies, keep)
+    lists, users = where(lists, date=night.date), where(tallies["users"], date=night.date)
+    night.put(USER_TRAFFIC, total(users, ["date", "engine", "segment", "user_key"]))
     night.put(QUERY_TRAFFIC, query_traffic(lists))
     night.put(RESULT_LISTS, scorable_lists(where(lists, counted=True)))
     night.put(POSITION_COUNTS, where(positions, date=night.date, counted=True))
@@ -59,12 +57,6 @@ def run(night: Night) -> None:
     night.put(MODELS, pa.table({"method": ["click_model"], "model": [json.dumps(asdict(model))]}))
 
 
-def user_traffic(searches: Frame) -> Frame:
-    """Return the traffic per engine, segment and user."""
-    keys = ["engine", "segment", "user_key"]
-    return total(searches.select([*keys, *TRAFFIC.names]), keys)
-
-
 def query_traffic(lists: Frame) -> Frame:
     """Return the traffic per engine, query and segment, with the query's most typed text."""
     texts = total(lists.select(["query_id", "query", "searches"]), ["query_id", "query"])
@@ -72,22 +64,6 @@ def query_traffic(lists: Frame) -> Frame:
     usual = top(texts, ["query_id"], "searches", "query", 1).select(["query_id", "query"])
     keys = ["engine", "query_id", "segment"]
     return join(total(lists.select([*keys, *TRAFFIC.names]), keys), usual, keys[1:2], "left_outer")
-
-
-def _outcomes(night: Night, days: list[date], log_rows: int, small: bool) -> Frame:
-    settings = night.settings.feedback
-    weighing = Weighing(
-        WEIGHTS | settings.weights,
-        settings.conversions,
-        settings.reading_seconds,
-        settings.satisfied_seconds,
-    )
-    kernel = partial(outcomes, weighing=weighing, late_days=night.settings.input.late_days)
-    searches, events = read_log(night, days)
-    if small:
-        return kernel(searches.toArrow(), events.toArrow())
-    buckets = max(log_rows // _BUCKET_ROWS, 4 * parallelism(night.spark))
-    return per_bucket(kernel, (searches, events), "search_id", buckets, OUTCOMES)
 
 
 def _stored_positions(night: Night, days: list[date], small: bool) -> Frame:

@@ -1,40 +1,74 @@
-"""The stored log, made ready for the feedback kernels."""
+"""The one pass over the stored log, which leaves only tallies."""
 
-from datetime import date, timedelta
+from datetime import date
+from functools import partial
 
+import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from searchjury_jobs.logs import _SEARCH, _may_have_pages, merge_pages, paged_searches
+from searchjury.feedback.actions import WEIGHTS, Weighing
+from searchjury.feedback.counts import TALLIES, tally
+from searchjury.relational import Frame
+from searchjury_jobs.ingest.logs import around
+from searchjury_jobs.logs import whole_searches
 from searchjury_jobs.night import Night
+from searchjury_jobs.session import parallelism
 from searchjury_jobs.tables.ingest import DOCUMENTS, EVENTS, QUERIES, SEARCHES
+from searchjury_jobs.warehouse import SCRATCH, DataFile, write_file
 
 
 def event_days(night: Night, days: list[date]) -> set[date]:
-    reach = range(-1, night.settings.input.late_days + 1)
-    return {day + timedelta(step) for day in days for step in reach}
+    """Return the days on which an event may belong to a search of these days."""
+    return around(days, 1, night.settings.input.late_days)
 
 
-def whole_searches(night: Night, days: list[date]) -> tuple[DataFrame, DataFrame]:
-    pages = night.history(SEARCHES, days)
-    events = night.history(EVENTS, event_days(night, days))
-    searches = pages.select(*_SEARCH)
-    if _may_have_pages(night, days):
-        aliases = night.keep(paged_searches(pages))
-        plain = searches.join(aliases, ["date", "search_id"], "left_anti")
-        searches = plain.unionByName(merge_pages(pages.join(aliases, ["date", "search_id"])))
-        moved = aliases.where(F.col("root") != F.col("search_id")).select("search_id", "root")
-        events = events.join(moved, "search_id", "left")
-        events = events.withColumn("search_id", F.coalesce("root", "search_id"))
-    return searches, events
+def tally_log(night: Night, days: list[date], buckets: int | None) -> dict[str, Frame]:
+    """Return the `TALLIES` of these days, made in about so many parts, or else in process."""
+    settings = night.settings.feedback
+    weighing = Weighing(
+        WEIGHTS | settings.weights,
+        settings.conversions,
+        settings.reading_seconds,
+        settings.satisfied_seconds,
+    )
+    kernel = partial(tally, weighing=weighing, late_days=night.settings.input.late_days)
+    log = read_log(night, days)
+    if buckets is None:
+        return kernel(*(rows.toArrow() for rows in log))
+    root, folder = night.warehouse.root, f"{SCRATCH}/{night.run_id}/tallies"
+
+    def write_tallies(searches: pa.Table, events: pa.Table) -> pa.Table:
+        """Write the files here: handing their rows back to the JVM would double the pass's cost."""
+        files = []
+        for name, rows in kernel(searches, events).items():
+            file, size = write_file(root / folder, rows)
+            files.append(
+                {"tally": name, "path": f"{folder}/{file}", "size": size, "rows": len(rows)}
+            )
+        return pa.Table.from_pylist(files)
+
+    bucket = F.pmod(F.xxhash64("search_id"), F.lit(max(buckets, 4 * parallelism(night.spark))))
+    searches, events = (rows.withColumn("bucket", bucket).groupBy("bucket") for rows in log)
+    # Only the files that a finished task names are read, so a retried task counts once.
+    listing = "tally string, path string, size long, rows long"
+    written = searches.cogroup(events).applyInArrow(write_tallies, listing).collect()
+    return {
+        name: night.warehouse.staged_frame(
+            night.spark,
+            schema,
+            [DataFile(*row[1:], night.date) for row in written if row[0] == name],
+        )
+        for name, schema in TALLIES.items()
+    }
 
 
 def read_log(night: Night, days: list[date]) -> tuple[DataFrame, DataFrame]:
     """Return the searches of these days, marked as robots' or counted, and the events near them."""
     settings = night.settings.feedback
-    searches, events = whole_searches(night, days)
+    searches, events = whole_searches(night, days, night.history(EVENTS, event_days(night, days)))
     searches = searches.withColumn("user_key", F.coalesce("user_key", "session_key"))
-    flagged = F.broadcast(robots(searches, settings.robot_searches))
+    flagged = F.broadcast(robots(night.history(SEARCHES, days), settings.robot_searches))
     listed = night.read(QUERIES).select(
         "query_id", F.col("query").alias("listed_query"), F.col("segment").alias("listed_segment")
     )
@@ -52,9 +86,10 @@ def read_log(night: Night, days: list[date]) -> tuple[DataFrame, DataFrame]:
     return searches, events.join(text_lengths(night.read(DOCUMENTS)), "doc_id", "left")
 
 
-def robots(searches: DataFrame, most_searches: int) -> DataFrame:
+def robots(pages: DataFrame, most_searches: int) -> DataFrame:
     """Return `date, user_key, robot` for each user or session that searched like no person."""
-    users = searches.groupBy("date", "user_key").count().dropna()
+    user = F.coalesce("user_key", "session_key").alias("user_key")
+    users = pages.where(F.col("offset") == 0).groupBy("date", user).count().dropna()
     usual = users.groupBy("date").agg(F.percentile("count", 0.9).alias("usual"))
     busy = users.where(F.col("count") > most_searches).join(usual, "date", "inner")
     robots = busy.where(F.col("count") > 5 * F.col("usual"))

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from searchjury.arrays import Bools, Floats, Ints, encode, flatten, nest, offsets_of, owners, ranks
+from searchjury.arrays import Bools, Floats, Ints, encode, flatten, offsets_of, owners, ranks
 from searchjury.correlation import modified_spearman
 
 WEIGHTS = dict.fromkeys(
@@ -16,7 +16,7 @@ WEIGHTS = dict.fromkeys(
 _BYTES_PER_SECOND = 10
 _BYTES_PER_WORD = 6
 
-VISIT = pa.struct(
+VISIT = pa.schema(
     {
         "doc_id": pa.string(),
         "rank": pa.int32(),
@@ -52,8 +52,8 @@ class Weighing:
     satisfied_seconds: float = 60
 
 
-def summarise(searches: pa.Table, weighing: Weighing) -> pa.Table:
-    """Add the columns of `TRAFFIC`, and `rows`: a `VISIT` per document that was acted on.
+def summarise(searches: pa.Table, weighing: Weighing) -> tuple[pa.Table, pa.Table]:
+    """Return the searches with `TRAFFIC`, and per document acted on a `VISIT` and its `search`.
 
     Takes `results`, `events` in time order, and `counted`, which a search needs for SQM.
     """
@@ -91,8 +91,8 @@ def summarise(searches: pa.Table, weighing: Weighing) -> pa.Table:
     for name, values in zip(TRAFFIC.names, pa.table(traffic).cast(TRAFFIC).columns, strict=True):
         searches = searches.append_column(name, values)
     visits = [doc_ids, rank, clicked, np.ones(len(search)), weight, actions.gain()]
-    visited = pa.table(visits, VISIT.names).cast(pa.schema(VISIT)).filter(named)
-    return searches.append_column("rows", nest(visited.to_struct_array(), offsets))
+    visited = pa.table(visits, VISIT.names).cast(VISIT).append_column("search", pa.array(search))
+    return searches, visited.filter(named)
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,7 @@ class ClickModel:
         flows = swaps + _PRIOR_SWAPS * (np.eye(DEPTH, k=1) + np.eye(DEPTH, k=-1))
         balance = flows - np.diag(flows.sum(axis=0))
         factors = np.append(1, np.linalg.solve(balance[1:, 1:], -balance[1:, 0]))
-        examination = factors * np.arange(1, DEPTH + 1) ** -decay
+        examination = factors * np.arange(1.0, DEPTH + 1) ** -decay
         peak = examination.max()
         band_gains, band_looks = gains.sum(axis=1), looks @ factors / peak
         mean = band_gains.sum() / band_looks.sum() if band_gains.any() else 0.0
@@ -109,7 +109,7 @@ class _Cells:
     def __init__(self, counts: pa.Table, decay: float) -> None:
         self.rank = counts["rank"].to_numpy().astype(np.int64)
         self.impressions, self.gain = counts["impressions"].to_numpy(), counts["gain"].to_numpy()
-        self.assumed_looks = self.impressions * self.rank**-decay
+        self.assumed_looks = self.impressions * self.rank ** -float(decay)
         self.query, self.engine = encode(counts["query_id"])[0], encode(counts["engine"])[0]
         self.pair = _combine(self.query, encode(counts["doc_id"])[0])
 

@@ -1,6 +1,6 @@
 """From searches to counts per list and per position, on Arrow or on Spark."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -11,49 +11,55 @@ from searchjury.feedback.actions import TRAFFIC, VISIT, Weighing, summarise
 from searchjury.feedback.joining import attach_events
 from searchjury.frames import apply
 from searchjury.lists import repeats
-from searchjury.relational import Frame, total, union, unnest
+from searchjury.relational import Frame, total, union, where
 
 _TEXT = pa.string()
 _KEYS = pa.schema({"date": pa.date32(), "engine": _TEXT, "query_id": _TEXT, "counted": pa.bool_()})
-OUTCOMES = pa.schema(
-    [
-        *_KEYS,
-        *TRAFFIC,
-        *((name, _TEXT) for name in ("segment", "query", "user_key")),
-        ("robot", pa.bool_()),
-        ("shown", pa.binary()),
-        ("rows", pa.list_(VISIT)),
-    ]
-)
-_IMPRESSIONS = pa.schema(
-    [*_KEYS, ("doc_id", _TEXT), ("rank", pa.int32()), ("impressions", pa.int64())]
-)
+_POSITION = pa.schema([*_KEYS, VISIT.field("doc_id"), VISIT.field("rank")])
+_LIST = pa.schema([*_KEYS, ("segment", _TEXT), ("query", _TEXT), ("shown", pa.binary())])
+_USER = pa.schema({"date": pa.date32(), "engine": _TEXT, "segment": _TEXT, "user_key": _TEXT})
+TALLIES = {
+    "users": pa.schema([*_USER, *TRAFFIC]),
+    "lists": pa.schema([*_LIST, *TRAFFIC]),
+    "visits": pa.schema([*_KEYS, *VISIT]),
+}
+_IMPRESSIONS = _POSITION.append(pa.field("impressions", pa.int64()))
 _LIST_KEYS = ["engine", "query_id", "segment", "shown"]
-_KNOWN = pa.schema(OUTCOMES.field(name) for name in [*_LIST_KEYS, "searches"])
+_KNOWN = pa.schema(TALLIES["lists"].field(name) for name in [*_LIST_KEYS, "searches"])
 _SCORABLE = _KNOWN.set(3, pa.field("doc_ids", pa.list_(_TEXT)))
 # No UTF-8 text holds this byte. A list is far cheaper to move and to compare as one value.
 _END = b"\xff"
 
 
-def outcomes(searches: pa.Table, events: pa.Table, weighing: Weighing, late_days: int) -> pa.Table:
-    """Return one row of `OUTCOMES` per search. `counted` says whether it counts for relevance."""
+def tally(
+    searches: pa.Table, events: pa.Table, weighing: Weighing, late_days: int
+) -> dict[str, pa.Table]:
+    """Return the `TALLIES` of some searches. They add up with those of any others.
+
+    Searches say whether they are `counted` for relevance, and whether they are a `robot`'s.
+    """
     if not len(searches):
-        return OUTCOMES.empty_table()
-    rows = summarise(attach_events(searches, events, late_days), weighing)
-    return rows.append_column("shown", _pack(rows["results"])).select(OUTCOMES.names).cast(OUTCOMES)
+        return {name: schema.empty_table() for name, schema in TALLIES.items()}
+    rows, visits = summarise(attach_events(searches, events, late_days), weighing)
+    for name in _KEYS.names:
+        visits = visits.append_column(name, rows[name].take(visits["search"]))
+    rows = rows.drop_columns(["events", "results"]).append_column("shown", _pack(rows["results"]))
+    parts = [(where(rows, robot=False), _USER), (rows, _LIST), (visits, _POSITION)]
+    return {
+        name: total(part.select(schema.names), keys.names).cast(schema)
+        for (name, schema), (part, keys) in zip(TALLIES.items(), parts, strict=True)
+    }
 
 
-def count(searches: Frame, keep: Callable[[Frame], Frame]) -> tuple[Frame, Frame]:
+def count(tallies: Mapping[str, Frame], keep: Callable[[Frame], Frame]) -> tuple[Frame, Frame]:
     """Return the traffic per distinct list, and the impressions and visits per document and rank.
 
-    Takes `OUTCOMES`. Rank 0 is outside the list. `keep` computes a frame once, for several uses.
+    Rank 0 is outside the list. `keep` computes a frame once, for several uses.
     """
     # Equal lists are collapsed before they are taken apart, so a hot query costs no more.
-    keys = [*_KEYS.names, "segment", "query", "shown"]
-    lists = keep(total(searches.select([*keys, *TRAFFIC.names]), keys))
+    lists = keep(total(tallies["lists"], _LIST.names))
     shown = apply(_impressions, lists.select([*_KEYS.names, "shown", "searches"]), _IMPRESSIONS)
-    positions = total(union([shown, unnest(searches, _KEYS.names)]), _IMPRESSIONS.names[:-1])
-    return lists, keep(positions)
+    return lists, keep(total(union([shown, tallies["visits"]]), _POSITION.names))
 
 
 def scorable_lists(lists: Frame) -> Frame:
@@ -70,7 +76,7 @@ def _impressions(lists: pa.Table) -> pa.Table:
     shown = shown.append_column("rank", pa.array(ranks(offsets)))
     shown = shown.append_column("impressions", lists["searches"].take(owners(offsets)))
     shown = shown.filter(pc.and_not(doc_ids.is_valid(), repeats(doc_ids, offsets)))
-    return total(shown, _IMPRESSIONS.names[:-1])
+    return total(shown, _POSITION.names)
 
 
 def _known_part(lists: pa.Table) -> pa.Table:

@@ -9,6 +9,8 @@ from searchjury.frames import apply
 from searchjury.relational import Frame, join, total
 
 DAMPING = 0.85
+STEPS = 72
+"""Each step cuts the error by the damping at least, so these leave at most about 1e-5."""
 _LINKS = pa.schema({"source": pa.string(), "address": pa.string()})
 _ADDRESSES = pa.schema({"target": pa.string(), "address": pa.string()})
 _EDGES = pa.schema({"source": pa.string(), "target": pa.string()})
@@ -27,8 +29,8 @@ def edges(documents: Frame) -> Frame:
     return total(found.filter(elsewhere), _EDGES.names)
 
 
-def pagerank(doc_ids: pa.Table, edges: pa.Table, steps: int = 170) -> pa.Table:
-    """Add `score`, the PageRank, to a table of `doc_id`. The default steps leave an error of 1e-12.
+def pagerank(doc_ids: pa.Table, edges: pa.Table, steps: int = STEPS) -> pa.Table:
+    """Add `score`, the PageRank, to a table of `doc_id`.
 
     Rank that reaches a page without links is spread evenly, which is the same as losing it at
     each step and scaling the result to a sum of 1.
