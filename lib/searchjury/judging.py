@@ -26,8 +26,9 @@ _QUERY_LEVEL, _QUERY_VOTES, _QUERY_ENGINE = 0.1, 0.25, 0.15
 _GAIN_PER_VOTE = 0.7
 _SPREAD = 0.4
 """A gain's variance, as a share of that of a coin with the same mean."""
-_LEAD = 0.2
+_LEAD = 0.15
 """Each engine is brought to the same judged share of its gain: this far beyond the present one."""
+_FEW_ENGINES = 4
 _TEST_SET = 30
 """With this many queries half judged, the judged queries are completed before others are begun."""
 _PAIR = ["query_id", "doc_id"]
@@ -66,6 +67,11 @@ class _Pool:
     def judged(self) -> Bools:
         return ~np.isnan(self.gains)
 
+    def effects(self, gains: Floats, depth: int) -> Floats:
+        """Return what a pair's gain adds to each engine's nDCG, if these make the best lists."""
+        best = JudgedLists.perfect(gains, offsets_of(np.bincount(self.query)))
+        return ratio(self.discounts, parse(f"DCG@{depth}")(best)[self.query, None])
+
 
 def judging_queue(lists: pa.Table, judgments: pa.Table, depth: int, size: int) -> pa.Table:
     """Return `rank, query_id, doc_id, engines` for the unjudged pairs most worth a grade.
@@ -82,12 +88,16 @@ def _best_first(pool: _Pool, depth: int) -> Iterator[int]:
         return
     mean = _expected_gains(pool)
     variance = _SPREAD * mean * (1 - mean) * ~pool.judged
-    hopeful = JudgedLists.perfect(mean + np.sqrt(variance), offsets_of(np.bincount(pool.query)))
-    effects = ratio(pool.discounts, parse(f"DCG@{depth}")(hopeful)[pool.query, None])
-    expected, counted = mean @ effects, (mean * pool.judged) @ effects
+    effects = pool.effects(mean + np.sqrt(variance), depth)
+    expected, known = mean @ effects, np.nan_to_num(pool.gains)
+    # Tonight's nDCG divides by the best judged list. Only its proportions are kept.
+    counted = known @ pool.effects(known, depth)
+    counted *= ratio((known @ effects).sum(), counted.sum())
     # With C the weights of the comparisons, the loss of a shortfall s is s·C·s.
     contrasts = effects @ _comparisons(expected, (effects.T * variance) @ effects)
-    own_part = (variance - mean**2) * (contrasts * effects).sum(axis=1)
+    # A grade removes its variance, but tips the scales. Among few engines the next ones undo that.
+    tipping = mean**2 * (len(expected) > _FEW_ENGINES)
+    own_part = (variance - tipping) * (contrasts * effects).sum(axis=1)
     for waiting in _stages(pool):
         while waiting.any():
             share = min(1, counted.sum() / expected.sum() + _LEAD)

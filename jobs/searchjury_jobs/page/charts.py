@@ -74,7 +74,7 @@ def lines(
         chart.axes.set_xticks(places, [ticks[place] for place in places])
         chart.axes.set_xlabel(axis)
         chart.axes.grid(axis="y")
-        chart.axes.locator_params(axis="y", nbins=5)
+        chart.axes.locator_params(axis="y", nbins=6, steps=[1, 2, 5, 10])
         if form:
             chart.axes.yaxis.set_major_formatter(lambda value, _: format(value, form))
     return chart.svg

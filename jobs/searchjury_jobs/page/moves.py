@@ -51,7 +51,7 @@ def section(
         ["headline", "measure", "engine"], ascending=[False, True, True]
     )
     return {
-        "flagged": flagged,
+        "alarms": _alarms(flagged),
         "cards": cards,
         "hurt": _hurt(changes).dropna(subset="name")[:_QUERIES],
         "compared": compared[: 4 * MOST_ENGINES],
@@ -65,13 +65,21 @@ def _flagged(changes: pd.DataFrame) -> pd.DataFrame:
     )
 
 
+def _alarms(flagged: pd.DataFrame) -> dict[tuple[str, tuple[str, ...]], list[str]]:
+    """Return the engines by their verdict and the measures that it is on."""
+    alarms: dict[tuple[str, tuple[str, ...]], list[str]] = {}
+    for (verdict, engine), own in flagged.groupby(["verdict", "engine"], sort=False):
+        alarms.setdefault((verdict, tuple(own.measure)), []).append(engine)
+    return alarms
+
+
 def _parts(changes: pd.DataFrame, move: Any) -> pd.DataFrame:
     own = (changes.engine == move.engine) & (changes.measure == move.measure)
     return changes[own & changes.verdict.isna()]
 
 
 def _hurt(changes: pd.DataFrame) -> pd.DataFrame:
-    """Return the queries of quiet engines whose headline changed most, times their searches."""
+    """Return the queries of quiet engines whose headline fell most, times their searches."""
     flagged = _flagged(changes)
     quiet = ~changes.engine.isin(flagged.engine[flagged.headline])
     return changes[quiet & changes.headline & changes.query_id.notna()][: 3 * _QUERIES]

@@ -39,6 +39,10 @@ def section(night: Published, journal: Journal) -> dict[str, Any]:
     complete = journal.complete(night.day)
     return {
         "folders": dict(folders),
+        "outcomes": sorted(
+            {"rejected", *(outcome for counts in folders.values() for outcome in counts)},
+            key=lambda outcome: (outcome != "records", outcome != "stored", outcome),
+        ),
         "rejects": night.select(_REJECTS, REJECTS),
         "log": log,
         "jobs": {job: row for job, row in jobs.items() if row},

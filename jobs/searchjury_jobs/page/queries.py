@@ -16,7 +16,7 @@ from searchjury_jobs.tables.ingest import DOCUMENTS, JUDGMENTS
 from searchjury_jobs.tables.report import RUN_LISTS
 
 Lists = dict[tuple[str, str], list[str]]
-_QUERIES, _ENGINES, _DEPTH = 10, 4, 10
+_QUERIES, _DEPTH = 10, 10
 _BUSIEST = """
     SELECT query_id, searches FROM query_traffic WHERE {tonight}
     ORDER BY searches DESC, query_id LIMIT 300"""
@@ -44,7 +44,7 @@ def query_ids(night: Published) -> list[str]:
 def side_by_side(
     night: Published, board: Board | None, names: Mapping[str, str]
 ) -> list[dict[str, Any]]:
-    """Return the first of these queries, each with the lists of the best engines and the last."""
+    """Return the first of these queries, each with the lists of up to four engines."""
     if board is None:
         return []
     chosen = list(names)[:_QUERIES]
@@ -57,7 +57,7 @@ def side_by_side(
         .searches.sum()
     )
     engines = {query: [e for e in board.engines if (e, query) in lists] for query in chosen}
-    engines = {query: [*own[:-1][: _ENGINES - 1], *own[-1:]] for query, own in engines.items()}
+    engines = {query: _spread(own) for query, own in engines.items()}
     results = Results(night, {(e, q): lists[e, q] for q in chosen for e in engines[q]}.items())
     return [
         {
@@ -75,6 +75,11 @@ def side_by_side(
         for query in chosen
         if engines[query]
     ]
+
+
+def _spread(engines: list[str]) -> list[str]:
+    """Return the first two engines, the middle one and the last."""
+    return engines if len(engines) <= 4 else [*engines[:2], engines[len(engines) // 2], engines[-1]]
 
 
 def usual_lists(night: Published, query_ids: Sequence[str], engines: Sequence[str]) -> Lists:

@@ -93,8 +93,8 @@ def leaderboard(night: Published) -> Board | None:
         else None
     )
 
-    title = ("Against " + figures.reference).mask(
-        figures.measure.isin(LOG_MEASURES), "From the log"
+    title = ("All measures against " + figures.reference).mask(
+        figures.measure.isin(LOG_MEASURES), "Measures of the log"
     )
     tables = {name: _grid(own, "measure", engines) for name, own in figures.groupby(title)}
     segments = night.select(_SEGMENTS_SQL, ENGINE_METRICS)

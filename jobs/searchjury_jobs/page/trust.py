@@ -14,6 +14,8 @@ from searchjury_jobs.tables.models import MODEL_VALIDATION, MODELS
 
 # With less gain than this on documents seen at two ranks, the prior outweighs the log.
 _FEW_SWAPS = 50
+# With no more engines than this, τ takes too few values to be worth a chart.
+_FEW_ENGINES = 4
 
 
 def section(night: Published, board: Board | None) -> dict[str, Any] | None:
@@ -28,7 +30,7 @@ def section(night: Published, board: Board | None) -> dict[str, Any] | None:
     losses = losses[losses.value > 0].sort_values(["value", "setting"], ascending=[False, True])
     found = {
         "measures": _measures(studies[studies.reference == board.reference], board.measure),
-        "pool": _pool_depths(studies, board.measure),
+        "pool": _pool_depths(studies, board.measure) if board.count > _FEW_ENGINES else None,
         "loss": next(losses.itertuples(), None),
         "consensus": next(consensus.itertuples(), None),
         "position": ("assumed" if clicks[0]["swap_gain"] < _FEW_SWAPS else "measured")

@@ -17,7 +17,7 @@ from searchjury_jobs.tables.base import (
 METRIC_CHANGES = Table(
     "metric_changes",
     "One measure of one engine, tonight against its recent nights: for the whole, which has the "
-    "verdict, for one segment, or for one of the queries that moved it most.",
+    "verdict, for one segment, or for one of the queries behind it.",
     (
         ENGINE,
         column("reference", TEXT, "What both sides were scored against, as it is tonight."),

@@ -37,13 +37,15 @@ def engine_moves(
     rows["ci_low"], rows["ci_high"] = move.interval()
     rows["p_adjusted"] = holm(np.where(whole & (variance > 0), move.p_value(), np.nan))
     clear = (rows.p_adjusted < LEVEL) & (rows.same_queries.abs() >= min_change * rows.before.abs())
-    fell = (rows.same_queries < 0) != rows.measure.isin(lower_is_better)
+    downhill = np.where(rows.measure.isin(lower_is_better), 1, -1)
+    fell = rows.same_queries * downhill > 0
     verdict = pd.Series(np.where(fell, WORSE, BETTER)).where(clear, QUIET)
-    return rows.assign(verdict=verdict.where(whole))
+    direction = np.where(verdict == BETTER, -downhill, downhill)
+    return rows.assign(verdict=verdict.where(whole), direction=direction)
 
 
 def query_moves(terms: Frame, moves: pd.DataFrame, list_changes: Frame | None) -> pd.DataFrame:
-    """Return the queries whose change, times their searches, went furthest the engine's way.
+    """Return the queries that lost most, times their searches; where the engine got better, gained.
 
     A query's `same_queries` is its part of the engine's.
     """
@@ -52,8 +54,8 @@ def query_moves(terms: Frame, moves: pd.DataFrame, list_changes: Frame | None) -
     )
     if list_changes is not None:
         movers = join(movers, list_changes, ["engine", "query_id"], "left_outer")
-    engines = moves.assign(direction=np.sign(moves.same_queries), whole=moves.weight)
-    rows = collect(movers).to_pandas().query("direction != 0")
+    engines = moves.assign(whole=moves.weight)
+    rows = collect(movers).to_pandas()
     rows = rows.merge(engines[[*KEYS, "direction", "whole"]], on=[*KEYS, "direction"])
     named = rows.filter([*KEYS, "query_id", "list_change"])
     return named.join(_figures(rows, rows.whole).drop(columns="query_mix"))
