@@ -14,7 +14,7 @@ from searchjury.evaluation.segments import additive
 from searchjury.evaluation.traffic import check_split, clustered_tests, log_figures
 from searchjury.evaluation.traffic_sums import FEEDBACK, log_query_values, query_counts, user_sums
 from searchjury.evaluation.verdicts import decide, engine_figures, paired_tests
-from searchjury.relational import Frame, among, collect, join, total, union
+from searchjury.relational import Frame, among, collect, join, total, union, where
 from searchjury_jobs.night import Job, Night, Skip
 from searchjury_jobs.reader import Reader
 from searchjury_jobs.tables.aggregate import CONSENSUS_GRADES
@@ -39,6 +39,7 @@ from searchjury_jobs.tables.models import MODEL_VALIDATION
 REFERENCES = {JUDGED: JUDGMENTS, FEEDBACK: FEEDBACK_GRADES, CONSENSUS: CONSENSUS_GRADES}
 VALID_TAU = 0.7
 COVERED_SHARE = 0.5
+SENT_ROWS, SENT_BYTES = 2_000_000, 24 << 20
 
 _COUNTS = [column.name for column in TRAFFIC_COUNTS]
 _INPUT = (RUNS, RESULT_LISTS, QUERY_TRAFFIC, USER_TRAFFIC, QUERIES, *REFERENCES.values())
@@ -64,8 +65,11 @@ def run(night: Night) -> None:
         _score_lists(night, read, results, labels, validated)
     figures = [rows for rows in results.figures if len(rows)]
     if not figures:
+        if night.rows(QUERY_TRAFFIC):  # Robots alone searched: there are counts, and no figures.
+            return
         raise Skip("no searches, and no runs with judgments or a consensus")
     metrics = pd.concat([rows.dropna(axis=1, how="all") for rows in figures], ignore_index=True)
+    metrics = metrics.reindex(columns=ENGINE_METRICS.schema.names)
     headline = night.settings.evaluate.list_measures()[0].name
     metrics["headline"] = is_headline(metrics, headline, night.settings.primary, validated)
     _put(night, ENGINE_METRICS, metrics)
@@ -78,17 +82,9 @@ def is_headline(metrics: pd.DataFrame, measure: str, primary: str, validated: bo
     """Mark the rows of this measure on the primary reference; where no list was scored, CTR's."""
     own = metrics[(metrics.measure == measure) & (metrics.segment == WHOLE)]
     judged = own[own.reference == JUDGED]
-    covered = (
-        len(judged) == own.engine.nunique() > 0 and judged.judged_share.mean() >= COVERED_SHARE
-    )
-    wanted = [
-        primary,
-        *[JUDGED] * int(covered),
-        FEEDBACK,
-        *[CONSENSUS] * validated,
-        JUDGED,
-        CONSENSUS,
-    ]
+    covered = len(judged) == own.engine.nunique() and judged.judged_share.mean() >= COVERED_SHARE
+    trusted = {JUDGED: covered, FEEDBACK: True, CONSENSUS: validated}
+    wanted = [primary, *filter(trusted.get, trusted), *trusted]
     chosen = next((name for name in wanted if name in set(own.reference)), None)
     if chosen is None:
         return metrics.measure == "CTR"
@@ -97,7 +93,7 @@ def is_headline(metrics: pd.DataFrame, measure: str, primary: str, validated: bo
 
 def _consensus_check(validation: pa.Table) -> tuple[str | None, bool]:
     """Return the labels that the consensus was checked against, and whether they bear it out."""
-    rows = among(among(validation, "method", [CONSENSUS]), "measure", ["kendall_tau"]).to_pylist()
+    rows = where(validation, method=CONSENSUS, measure="kendall_tau").to_pylist()
     return (rows[0]["reference"], rows[0]["value"] >= VALID_TAU) if rows else (None, False)
 
 
@@ -116,7 +112,7 @@ def _score_log(night: Night, read: Reader, results: Results) -> None:
     results.tests.append(clustered_tests(sums, split))
     if len(split) > 1:
         found = split.drop(columns="planned").melt("engine").dropna().to_numpy()
-        results.findings += [(FEEDBACK, "traffic_split", "users", *row) for row in found]
+        results.findings += [(FEEDBACK, "traffic_split", "users", e, s, v) for e, s, v in found]
 
 
 def _score_lists(
@@ -127,9 +123,7 @@ def _score_lists(
     validated: bool,
 ) -> None:
     references = {
-        name: read(table, "query_id", "doc_id", "grade")
-        for name, table in REFERENCES.items()
-        if night.rows(table)
+        name: _grades(read, table) for name, table in REFERENCES.items() if night.rows(table)
     }
     if not references:
         return
@@ -146,8 +140,15 @@ def _score_lists(
     if engines > 1:
         seed = night.settings.seed
         results.findings += reliability.pool_studies(
-            lists, references[JUDGED], measures, engines, seed
+            lists, read(JUDGMENTS), measures, engines, seed
         )
+
+
+def _grades(read: Reader, table: Table) -> Frame:
+    """Return a reference; in memory if it is small enough to be sent to every executor."""
+    night, columns = read.night, ("query_id", "doc_id", "grade")
+    small = night.is_small(night.rows(table), SENT_ROWS) and night.size(table) <= SENT_BYTES
+    return night.read_small(table, columns) if small else read(table, *columns)
 
 
 def compared_runs(read: Reader) -> Frame:
@@ -160,11 +161,10 @@ def compared_runs(read: Reader) -> Frame:
     logged = night.read_small(ENGINE_TRAFFIC, ["engine"])["engine"].to_pylist()
     judgments = read(JUDGMENTS) if night.rows(JUDGMENTS) else None
     runs, asked = read(RUNS, "engine", "query_id", "doc_ids"), read(RUNS, "engine", "query_id")
-    people = among(read(QUERIES, "query_id", "kind"), "kind", ["person"])
+    people = where(read(QUERIES, "query_id", "kind"), kind="person")
     asked = join(asked, people, ["query_id"], "left_anti")
-    offline = set(collect(total(asked.select(["engine"]), ["engine"]))["engine"].to_pylist()) - set(
-        logged
-    )
+    engines = collect(total(asked.select(["engine"]), ["engine"]))["engine"].to_pylist()
+    offline = set(engines) - set(logged)
     if offline:
         own = among(read(RUNS, "engine", "query_id"), "engine", sorted(offline))
         runs = union([runs, unanswered(own, judgments)])

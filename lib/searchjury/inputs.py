@@ -147,7 +147,7 @@ def _with_engine(lists: pa.Table, name: str) -> pa.Table:
 def _unnest(nested: Mapping[Any, Any], of_rank: Any) -> tuple[pa.Array, list[Any], Any, Ints]:
     """Return the queries, and the documents, numbers and offsets of each query's dict or list."""
     groups = list(nested.values())
-    if not all(isinstance(group, Mapping | list | tuple | set) for group in groups):
+    if not all(isinstance(group, Mapping | list | tuple) for group in groups):
         raise InputError("each query must have a dict by document, or a list of documents")
     offsets = offsets_of(np.array([len(group) for group in groups], dtype=np.int64))
     numbers = chain.from_iterable(

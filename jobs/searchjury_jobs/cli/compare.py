@@ -59,7 +59,7 @@ def command(
         from searchjury_jobs.storage import Location
         from searchjury_jobs.warehouse import Warehouse
 
-        opened = Warehouse.open(Location.of(warehouse, settings.storage))
+        opened = Warehouse.open(Location.of(warehouse, settings))
         split = settings.evaluate.traffic_split
         parts = summaries.of_experiment(*experiment(opened, days, baseline, names, segment, split))
     click.echo(summaries.write(parts, style))

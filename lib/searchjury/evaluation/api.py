@@ -41,8 +41,6 @@ def evaluate(
 
 
 def read(judgments: Any, runs: Any) -> tuple[Frame, Frame]:
-    """Return the ranked lists and the judgments, both where the runs are: in Spark or in memory."""
+    """Return the ranked lists and the judgments. These stay in Spark only if the lists are."""
     grades, lists = inputs.as_judgments(judgments), inputs.as_lists(runs)
-    if frames.is_spark(lists) and not frames.is_spark(grades):
-        return lists, frames.like(lists, grades)
     return lists, grades if frames.is_spark(lists) else collect(grades)

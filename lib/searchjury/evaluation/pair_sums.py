@@ -50,7 +50,7 @@ def _sums(scorer: Scorer, labels: str | None, scored: pa.Table) -> pa.Table:
     traffic = _traffic(rows)[:, None] * np.ones(len(direction))
 
     def terms(a: Ints, b: Ints, same: bool) -> dict[str, Floats]:
-        x, y = value[a], 0.0 if same else value[b]
+        x, y = value[a], value[b] * (not same)
         gap = x - y
         return {
             "queries": np.ones_like(gap),

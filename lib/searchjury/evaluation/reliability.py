@@ -41,7 +41,7 @@ def measure_studies(sums: pd.DataFrame, measures: Sequence[Measure]) -> Iterator
             yield reference, "error_rate", name, margin, "share_of_queries", wrong / decided
         p_values = Estimate.of_mean(*pairs[["queries", "sum", "squares"]].to_numpy().T).p_value()
         yield reference, "sensitivity", name, margin, "share_of_pairs", apart.mean()
-        yield reference, "sensitivity", name, "t-test", "share_of_pairs", np.mean(p_values < LEVEL)
+        yield reference, "sensitivity", name, "t-test", "share_of_pairs", (p_values < LEVEL).mean()
     for reference, own in sums[~is_pair].groupby("reference"):
         means = own.assign(mean=own["sum"] / own.queries).pivot(
             index="engine_a", columns="measure", values="mean"
@@ -113,7 +113,10 @@ class Pools:
         wanted = kept[self.judgment]
         if engine is not None:
             wanted &= self.engine[self.lists.owner] == engine
-        left, offsets = self.lists.where(wanted), offsets_of(kept)[self.reference.offsets]
+        left, offsets = (
+            self.lists.where(wanted),
+            offsets_of(kept.view(np.int8))[self.reference.offsets],
+        )
         ideal = JudgedLists.perfect(self.reference.grades[kept], offsets)
         lists = JudgedLists(left.lengths, left.owner, left.rank, left.grade, left.query, ideal)
         queries = np.bincount(self.engine)
@@ -148,6 +151,5 @@ def _sample(lists: Frame, judgments: Frame, size: int, seed: int) -> tuple[pa.Ta
     if "searches" in names(lists):
         lists = most_shown(lists)
     order = [(key, "ascending") for key in keys]
-    return collect(lists.select([*keys, "doc_ids"])).sort_by(order), collect(
-        among(judgments, "query_id", chosen)
-    )
+    shown = collect(lists.select([*keys, "doc_ids"])).sort_by(order)
+    return shown, collect(among(judgments, "query_id", chosen))

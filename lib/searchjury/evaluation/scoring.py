@@ -62,23 +62,20 @@ class Scorer:
     measures: Sequence[Measure]
 
     def score(self, lists: Frame, references: Mapping[str, Frame]) -> Frame:
-        """Return one row per query, with the sums of all its lists' scores. `read` opens it."""
+        """Return one row per query, with the sums of all its lists' scores. `read` opens it.
+
+        Beside lists in Spark, a reference in memory is sent to every executor, which spares a join.
+        """
         lists = lists.select([n for n in names(lists) if n in (*_KEYS, "doc_ids", "searches")])
-        if not frames.is_spark(lists):
-            packed = {name: Reference.of(grades) for name, grades in references.items()}
-            return gather(self._sums(lists, packed), ["query_id"])
-
-        from pyspark.sql import functions as F
-
+        joined = [name for name, grades in references.items() if frames.is_spark(grades)]
+        sent = {name: Reference.of(rows) for name, rows in references.items() if name not in joined}
         # Packed per query, so that the join moves lists and not single results.
-        for name, grades in references.items():
-            per_query = gather(grades.select("query_id", "doc_id", "grade"), ["query_id"])
-            lists = lists.join(per_query.withColumnRenamed("rows", name), "query_id", "left")
-        reference_names = list(references)
-        lists = lists.where(F.coalesce(*reference_names).isNotNull())
+        for name in joined:
+            packed = gather(references[name].select("query_id", "doc_id", "grade"), ["query_id"])
+            lists = lists.join(packed.withColumnRenamed("rows", name), "query_id", "left")
 
         def kernel(rows: pa.Table) -> pa.Table:
-            return self._sums(rows, {name: unpack(rows, name) for name in reference_names})
+            return self._sums(rows, sent | {name: unpack(rows, name) for name in joined})
 
         return gather(frames.apply(kernel, lists, self._schema), ["query_id"])
 

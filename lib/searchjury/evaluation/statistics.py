@@ -80,7 +80,7 @@ def randomisation_test(values: Floats, trials: int, seed: int) -> Floats:
     for start in range(0, trials, block):
         numbers = np.arange(start, min(start + block, trials))
         if exact:
-            flips = numbers >> np.arange(queries)[:, None] & 1
+            flips = (numbers >> np.arange(queries)[:, None] & 1).astype(bool)
         else:
             flips = rng.integers(2, size=(queries, len(numbers)), dtype=bool)
         sums = values @ (1.0 - 2.0 * flips)

@@ -79,7 +79,7 @@ def _sums(totals: pa.Table, users: pa.Table) -> pa.Table:
 
     def terms(a: Ints, b: Ints, same: bool) -> dict[str, Floats]:
         products = pull[a] * pull[b]
-        own = {"users": among[a] > 0, "counted": counted[a], "among": among[a]}
+        own = {"users": np.sign(among[a]), "counted": counted[a], "among": among[a]}
         return own | {"products": products, "product_squares": products**2}
 
     return sum_over_pairs(rows, list(LOG_MEASURES), terms)

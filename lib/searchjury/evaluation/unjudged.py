@@ -34,8 +34,8 @@ def with_plausible_grades(lists: JudgedLists, depth: int) -> JudgedLists:
     drawn = (2 * gap + 1) * top.lengths[owner] // (2 * gaps[owner])
     grade = np.sort(grades, axis=1)[owner, -1 - drawn]
     at = np.searchsorted(lists.owner << 32 | lists.rank, owner << 32 | column + 1)
-    merged = ((lists.owner, owner), (lists.rank, column + 1), (lists.grade, grade))
-    owner, rank, grade = (np.insert(old, at, new) for old, new in merged)
+    owner, rank = np.insert(lists.owner, at, owner), np.insert(lists.rank, at, column + 1)
+    grade = np.insert(lists.grade, at, grade)
     return JudgedLists(lists.lengths, owner, rank, grade, lists.query, lists.ideal)
 
 

@@ -121,9 +121,9 @@ def queries(lists: JudgedLists) -> Floats:
 
 
 @measure("NumRet", summary="sum")
-def results(lists: JudgedLists) -> Ints:
-    """n."""
-    return lists.lengths
+def results(lists: JudgedLists, *, rel: float | None = None) -> Ints:
+    """n; with `rel`, the relevant results."""
+    return lists.lengths if rel is None else lists.hits(rel).count()
 
 
 @measure("NumRel", summary="sum")

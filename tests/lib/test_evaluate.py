@@ -1,0 +1,136 @@
+import csv
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import searchjury
+from evaluation_support import EXPECTED_AP, GRADES, PLUGIN, RESULTS, STANDARD, pytrec_values
+from searchjury.errors import InputError
+from searchjury.measures.registry import DEFINITIONS
+from support import cli, public_data
+
+RUN = pd.DataFrame(RESULTS, columns=["query_id", "doc_id", "score"])
+JUDGMENTS = pd.DataFrame(GRADES, columns=["query_id", "doc_id", "grade"])
+
+
+@pytest.fixture
+def files(tmp_path):
+    (tmp_path / "qrels").write_text("".join(f"{q} 0 {d} {g}\n" for q, d, g in GRADES))
+    (tmp_path / "run").write_text("".join(f"{q} Q0  {d}\t1 {s!r} mine\r\n" for q, d, s in RESULTS))
+    return tmp_path / "qrels", tmp_path / "run"
+
+
+def tsv(printed):
+    rows = csv.DictReader(printed.splitlines(), delimiter="\t")
+    return {(row["engine"], row["query_id"], row["measure"]): float(row["value"]) for row in rows}
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        lambda rows: rows,
+        lambda rows: rows.sample(frac=1, random_state=0).astype({"doc_id": "category"}),
+        lambda rows: rows.convert_dtypes(convert_integer=False).rename(columns={"query_id": "qid"}),
+        pa.Table.from_pandas,
+        lambda rows: rows.to_dict("list"),
+        lambda rows: rows.to_dict("records"),
+    ],
+)
+def test_awkward_input_in_every_kind_of_frame(kind):
+    with pytest.warns(UserWarning, match="1 duplicate"):
+        answer = searchjury.evaluate(kind(JUDGMENTS), kind(RUN), "AP", per_query=True)
+
+    assert type(answer) is type(kind(RUN))
+    rows = answer.to_pandas() if isinstance(answer, pa.Table) else pd.DataFrame(answer)
+    assert dict(zip(rows.query_id, rows.value, strict=True)) == pytest.approx(EXPECTED_AP)
+
+
+def test_awkward_input_in_files(files):
+    result = cli("eval", *files, "-m", "map", "--per-query", "--format", "tsv")
+
+    assert {key[1]: value for key, value in tsv(result.stdout).items()} == pytest.approx(
+        EXPECTED_AP
+    )
+    assert "1 duplicate" in result.stderr
+    assert "lacks 1 of 5" in result.stderr
+
+
+def test_dicts_give_dicts():
+    judgments = {"q": {"a": 1, 7: 2}, 1: {"a": 1}}
+    assert searchjury.evaluate(judgments, {"q": {"b": 2, "7": 1}, "1": {}}, "RR") == {"RR": 0.25}
+    runs = {"x": {"q": ["a"], "1": []}, "y": {1: ["b", "c", "d", "a"]}}
+    assert searchjury.evaluate(judgments, runs, "RR") == {"x": {"RR": 0.5}, "y": {"RR": 0.125}}
+
+
+def test_every_measure_takes_empty_lists_and_queries_with_nothing_relevant():
+    names = [f"{name}@{0.5 if name == 'IPrec' else 5}" for name in DEFINITIONS]
+    values = searchjury.evaluate({"q": {"a": 0}}, {"q": []}, names)
+    assert {name for name, value in values.items() if value > 1e-4} == {"NumQ@5", "RBPResidual@5"}
+
+
+def test_a_run_that_shares_no_query_is_an_error_with_ids_from_both_sides(files):
+    files[1].write_text("7 Q0 x 1 1.0 mine\n")
+    assert 'such as "7", and they have "007", "1e5"' in cli("eval", *files, status=1).stderr
+    for function in (searchjury.evaluate, searchjury.compare):
+        with pytest.raises(InputError, match=r'"b" shares no query.*"7".*"007"'):
+            function(JUDGMENTS, {"a": {"007": ["x"]}, "b": {"7": ["x"]}})
+
+
+@pytest.mark.parametrize(
+    ("run", "message"),
+    [
+        (RUN.drop(columns="score"), "no column for score or rank"),
+        (RUN.assign(score=np.nan), "score is missing"),
+        (RUN.assign(score="high"), "score must be numbers"),
+        (RUN.assign(doc_id=None), "doc_id is missing"),
+        (RUN.assign(query_id=1.5), "text or whole numbers"),
+        (RUN[:0], "no results"),
+        ({"q": 1}, "dict by document"),
+        ([RUN[:1].assign(engine="x")] * 2, "same engine name"),
+    ],
+)
+def test_a_frame_that_cannot_be_a_run_says_why(run, message):
+    with pytest.raises(InputError, match=message):
+        searchjury.evaluate(JUDGMENTS, run)
+
+
+def test_trec_evals_flags(files):
+    def value(*flags):
+        return json.loads(cli("eval", *files, "--format", "json", *flags).stdout)["mine"]
+
+    assert value("-mRR", "-l2") == {"RR(rel=2)": 0.2}
+    assert value("-mRR", "-M1") == {"RR": 0.2}
+    assert value("-mRR", "-J", "-c") == {"RR(judged_only=True)": 0.6}
+    assert cli("eval", *files, "-mP.1,2").stdout == "engine  P@1     P@2\nmine    0.2000  0.3000\n"
+
+
+def test_a_plugin_runs_in_a_process_that_loads_neither_spark_nor_pandas(files, tmp_path):
+    (tmp_path / "mine.py").write_text(PLUGIN)
+    arguments = ["eval", *map(str, files), f"--plugin={tmp_path}/mine.py", "-mGain(scale=10)@1"]
+    script = (
+        f"import sys, searchjury_jobs.cli as cli; cli.main({arguments}, standalone_mode=False)"
+        "\nprint({'pandas', 'pyspark', 'scipy'} & set(sys.modules))"
+    )
+    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert printed.stdout.split()[-3:] == ["mine", "4.0000", "set()"], printed.stderr
+
+
+@pytest.mark.parametrize("name", ["dl19", "robust03"])
+def test_public_runs_agree_with_pytrec_eval_and_with_nist(name):
+    folder = public_data(name)
+    published = pd.read_csv(folder / "expected" / "published.tsv", sep="\t")
+    measures = [f"-m{measure}" for measure in {*STANDARD, *published.measure}]
+
+    printed = cli("eval", folder / "judgments", folder / "runs", *measures, "-q", "--format=tsv")
+
+    ours, oracle = tsv(printed.stdout), pytrec_values(name)
+    assert max(abs(ours[key] - value) for key, value in oracle.items()) < 1e-6
+    # NIST compared scores as 32-bit floats, which moves a few fourth decimals.
+    gaps = [abs(ours[engine, "all", m] - value) for engine, m, value in published.to_numpy()]
+    assert max(gaps) < 1.5e-4
+    assert np.mean(np.less(gaps, 5.1e-5)) > 0.97
