@@ -1,6 +1,7 @@
 """`searchjury.fuse`: several runs in, one ranking out."""
 
 from collections.abc import Callable
+from functools import partial
 from os import PathLike
 from typing import Any
 
@@ -15,7 +16,7 @@ from searchjury.lists import group_rows
 from searchjury.pools import LISTS, Pools
 from searchjury.rankers import canonical
 from searchjury.rankers.base import Unlearnable
-from searchjury.rankers.evidence import per_query
+from searchjury.rankers.evidence import over_pools
 from searchjury.rankers.jury import FEWEST_QUERIES, FOLDS, RANKED, Jury, by_model, ranked
 from searchjury.rankers.sample import Sample
 from searchjury.relational import Frame
@@ -39,7 +40,7 @@ def fuse(
     fitted without them, so the result can be evaluated on the same judgments.
     """
     lists, kernel = prepare(runs, method, judgments, depth, seed, parameters)
-    fused = per_query(kernel, lists, RANKED)
+    fused = relational.per_key(partial(over_pools, kernel, RANKED), lists, "query_id", RANKED)
     kind = inputs.kind_of(runs)
     if inputs.is_one_dict(kind):
         return _nested(fused)
@@ -83,7 +84,7 @@ def _learn(jury: Jury, method: str, lists: Frame, judgments: Frame) -> Callable[
     def score(pools: Pools) -> Floats:
         learned = pc.is_in(pools.query_ids, seen).to_numpy(zero_copy_only=False)
         choices = np.where(learned, jury.folds(pools), FOLDS)
-        return by_model(lambda model, part: jury.score(method, model, part), models, choices, pools)
+        return by_model(partial(jury.score, method), models, choices, pools)
 
     return score
 

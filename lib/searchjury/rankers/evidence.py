@@ -80,13 +80,9 @@ def pools_of(rows: pa.Table) -> Pools:
     return Pools.of(lists, features=features)
 
 
-def per_query(kernel: Callable[[Pools], pa.Table], evidence: Frame, schema: pa.Schema) -> Frame:
-    """Run a kernel over the pools of every query, in process or on the executors."""
-
-    def run(rows: pa.Table) -> pa.Table:
-        return pa.concat_tables(list(in_batches(kernel, rows)) or [schema.empty_table()])
-
-    return relational.per_key(run, evidence, "query_id", schema)
+def over_pools(kernel: Callable[[Pools], pa.Table], schema: pa.Schema, rows: pa.Table) -> pa.Table:
+    """Return what a kernel gives for the pools of rows that hold whole queries."""
+    return pa.concat_tables(list(in_batches(kernel, rows)) or [schema.empty_table()])
 
 
 def in_batches(kernel: Callable[[Pools], T], rows: pa.Table) -> Iterator[T]:
