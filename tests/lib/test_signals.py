@@ -26,7 +26,7 @@ def scores(documents, queries, **how):
     """Return {signal: {query: {doc_id: score}}}, with every document in every pool."""
     pairs = itertools.product(queries, (document["doc_id"] for document in documents))
     pools = pa.table(list(zip(*pairs, strict=True)), ["query_id", "doc_id"])
-    texts = pa.table({"query_id": list(queries), "query": list(queries.values())})
+    texts = pa.table({"query_id": list(queries), "query": pa.array(queries.values(), "str")})
     found = {"cosine": {}, "bm25": {}, "boolean": {}}
     rankings = rank_by_text(analysed(documents), texts, pools, Similarity(**how), lambda rows: rows)
     for row in rankings.to_pylist():
@@ -103,6 +103,13 @@ def test_operators_choose_clauses_and_exclude():
     assert found["boolean"]["not"] == {"cat": 1}
     assert [next(iter(found["bm25"][query])) for query in ("not", "plain")] == ["cat", "cat dog"]
     assert "none" not in found["cosine"]
+
+
+@pytest.mark.parametrize(
+    ("text", "query"), [("x", "y"), (None, "y OR z"), ("x", None), ("x", "NOT x")]
+)
+def test_nothing_is_ranked_where_nothing_matches(text, query):
+    assert not any(scores([{"doc_id": "a", "text": text}], {"q": query}).values())
 
 
 def test_any_script_is_found_in_html_titles_and_snippets():

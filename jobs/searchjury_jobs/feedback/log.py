@@ -53,14 +53,11 @@ def tally_log(night: Night, days: list[date], buckets: int | None) -> dict[str, 
     # Only the files that a finished task names are read, so a retried task counts once.
     listing = "tally string, path string, size long, rows long"
     written = searches.cogroup(events).applyInArrow(write_tallies, listing).collect()
-    return {
-        name: night.warehouse.staged_frame(
-            night.spark,
-            schema,
-            [DataFile(*row[1:], night.date) for row in written if row[0] == name],
-        )
-        for name, schema in TALLIES.items()
-    }
+    files: dict[str, list[DataFile]] = {name: [] for name in TALLIES}
+    for name, path, size, rows in written:
+        files[name].append(DataFile(path, size, rows, night.date))
+    read = partial(night.warehouse.staged_frame, night.spark)
+    return {name: read(schema, files[name]) for name, schema in TALLIES.items()}
 
 
 def read_log(night: Night, days: list[date]) -> tuple[DataFrame, DataFrame]:

@@ -89,7 +89,7 @@ def evidence(counts: pa.Table, decay: float) -> pa.Table:
     rank, looks = np.minimum(cells.rank, DEPTH) - 1, cells.assumed_looks
     pair_looks = np.bincount(cells.pair, looks)[cells.pair]
 
-    def by_rank(rows: Ints, values: Floats, height: int = _BANDS) -> Floats:
+    def by_rank(rows: Ints, values: Floats, height: int = _BANDS) -> np.ndarray:
         return np.bincount(rows * DEPTH + rank, values, height * DEPTH).reshape(-1, DEPTH)
 
     pairs = cells.pair.max(initial=0) + 1

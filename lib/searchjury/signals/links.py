@@ -37,7 +37,7 @@ def pagerank(doc_ids: pa.Table, edges: pa.Table, steps: int = STEPS) -> pa.Table
     """
     source, target = (pc.index_in(edges[end], doc_ids["doc_id"]).to_numpy() for end in _EDGES.names)
     share = DAMPING / np.bincount(source)[source]
-    rank = np.ones(len(doc_ids))
+    rank: np.ndarray = np.ones(len(doc_ids))
     for _ in range(steps):
         rank = 1 - DAMPING + np.bincount(target, share * rank[source], len(rank))
     return doc_ids.append_column("score", pa.array(rank / rank.sum()))

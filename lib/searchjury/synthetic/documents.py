@@ -39,7 +39,7 @@ def articles(world: World, first: int, last: int) -> pa.Table:
     text = nest(sentences.filter(written.ravel()), offsets_of(written.sum(axis=1)))
 
     keywords = np.column_stack([own, own + aspect, own[:, None] + np.arange(ASPECTS, 9)])
-    tagged = rng.random(keywords.shape) < [0.9, 0.7, 0.5, 0.4, 0.3]
+    tagged = rng.random(keywords.shape) < np.array([0.9, 0.7, 0.5, 0.4, 0.3])
     pull = world.authority[first:last][topic] + rng.gumbel(size=(count, DOCUMENTS))
     pull[np.arange(count), np.arange(count) % DOCUMENTS] = -np.inf
     linked = topic[:, None] * DOCUMENTS + np.argsort(-pull)[:, :_LINKS]
