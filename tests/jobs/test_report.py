@@ -194,6 +194,15 @@ def test_the_page_opens_with_the_verdict_and_leaves_out_empty_sections(logged, s
     assert "timestamp is missing" in text_of(logged / "wh", FIRST)
 
 
+def test_one_engine_is_not_praised_for_agreeing_with_itself(copy):
+    warehouse, table = opened(copy), all_tables()["engine_metrics"]
+    row = {"engine": "solo", "reference": "consensus", "measure": "AP", "segment": "all"}
+    rows = pa.Table.from_pylist([row | {"value": 1, "headline": True}], table.schema)
+    warehouse.commit(table, warehouse.stage(table, rows, "test", SECOND), warehouse.files(table))
+    cli("report", "--warehouse", copy)
+    assert "No engine was scored" in text_of(copy)
+
+
 def test_no_section_names_a_query_below_the_floor(copy):
     warehouse = opened(copy)
     groups = [
@@ -209,7 +218,7 @@ def test_no_section_names_a_query_below_the_floor(copy):
 
     assert not any("secret" in page.read_text() for page in (copy / "reports").iterdir())
     assert "label of 007" in text_of(copy)
-    assert "left out for privacy" in text_of(copy)
+    assert "left out here for privacy" in text_of(copy)
 
 
 def test_a_page_written_again_keeps_the_higher_of_two_floors(copy):

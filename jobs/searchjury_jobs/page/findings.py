@@ -18,6 +18,12 @@ _PAIRS, _RULES, _NAMES, _PEOPLE, _PAGES, _KEYWORDS, _RELATED = 5, 8, 8, 6, 3, 10
 _PERSON_QUERIES = """
     SELECT query_id FROM person_groups WHERE {tonight}
     GROUP BY query_id ORDER BY count(*) DESC, query_id LIMIT 30"""
+_STRONGEST = " UNION ALL ".join(
+    f"""(SELECT source, keyword FROM related_keywords
+    WHERE {{tonight}} AND source = '{source}' AND rank = 1 AND keyword !~ '^[0-9]+$'
+    ORDER BY round(narrowed_hits * ln(lift), 6) DESC, keyword LIMIT {_KEYWORDS})"""
+    for source in ("documents", "searches")
+)
 
 
 def queue_ids(night: Published) -> list[str]:
@@ -43,7 +49,7 @@ def rules(night: Published) -> dict[str, Any] | None:
     rows = rows.assign(net=rows.support * (2 * rows.confidence - 1))
     rows = rows.sort_values(["weight", "net", "rule"], ascending=[False, False, True])
     scores = night.read(MODEL_VALIDATION, job="learn").query("method != 'consensus'")
-    if rows.empty and scores.empty:
+    if rows.empty and scores.value.isna().all():
         return None
     return {
         "methods": {method: own[:_RULES] for method, own in rows.groupby("method", sort=False)},
@@ -85,20 +91,16 @@ def people(night: Published, names: Mapping[str, str]) -> list[dict[str, Any]]:
 
 
 def keywords(night: Published) -> list[dict[str, Any]]:
-    """Return, per source, the commonest keywords' suggestions and the ROC hulls."""
-    sources, points = [], night.read(KEYWORD_ROC)
-    for source in ("documents", "searches"):
-        rows = night.select(
-            f"SELECT keyword, hits, related FROM related_keywords WHERE {{tonight}} "
-            f"AND source = '{source}' AND rank <= {_RELATED} "
-            f"ORDER BY hits DESC, keyword, rank LIMIT {_KEYWORDS * _RELATED}",
-            RELATED_KEYWORDS,
+    """Return, per source, the suggestions of the strongest keywords and the ROC hulls."""
+    strongest, sources = night.select(_STRONGEST, RELATED_KEYWORDS), []
+    for source, own in () if strongest is None else strongest.groupby("source"):
+        where = {"keyword": list(own.keyword), "rank": list(range(1, _RELATED + 1))}
+        rows = night.read(RELATED_KEYWORDS, source=source, **where)
+        rows = rows.sort_values(["hits", "keyword", "rank"], ascending=[False, True, True])
+        related = rows.groupby(["keyword", "hits"], sort=False).related.agg(list)
+        sources.append(
+            {"name": source, "related": related} | _hulls(night.read(KEYWORD_ROC, source=source))
         )
-        if rows is not None and len(rows):
-            related = rows.groupby(["keyword", "hits"], sort=False).related.agg(list)[:_KEYWORDS]
-            sources.append(
-                {"name": source, "related": related} | _hulls(points[points.source == source])
-            )
     return sources
 
 

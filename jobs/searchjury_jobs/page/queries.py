@@ -24,7 +24,8 @@ _DISPUTED = f"""
     SELECT query_id FROM query_metrics q
     JOIN engine_metrics e USING (date, engine, reference, measure)
     WHERE q.{{tonight}} AND e.headline AND e.segment = '{WHOLE}' AND q.searches IS NULL
-    GROUP BY query_id ORDER BY round(stddev_pop(q.value), 9) DESC, query_id LIMIT {{count}}"""
+    GROUP BY query_id
+    ORDER BY round(stddev_pop(q.value), 9) DESC, round(avg(q.value), 9), query_id LIMIT {{count}}"""
 
 
 def query_ids(night: Published) -> list[str]:

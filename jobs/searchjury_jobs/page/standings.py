@@ -9,6 +9,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from searchjury.evaluation.grid import WHOLE
+from searchjury.evaluation.pair_sums import CONSENSUS
 from searchjury.evaluation.traffic_sums import FEEDBACK
 from searchjury.evaluation.verdicts import NO_DIFFERENCE, UNDECIDED
 from searchjury.measures.logged import LOG_MEASURES
@@ -67,6 +68,9 @@ class Board:
 def leaderboard(night: Published) -> Board | None:
     """Return the night's standings, if any engine was scored."""
     figures = night.read(ENGINE_METRICS, segment=WHOLE)
+    if figures.engine.nunique() == 1:
+        # An engine agrees with a consensus of itself.
+        figures = figures[figures.reference != CONSENSUS]
     rows = figures[figures.headline]
     if rows.empty:
         return None

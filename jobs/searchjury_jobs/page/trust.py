@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from searchjury.evaluation.pair_sums import CONSENSUS
 from searchjury.evaluation.traffic import SPLIT_LEVEL
 from searchjury_jobs.page import charts
 from searchjury_jobs.page.standings import MOST_MEASURES, Board
@@ -38,7 +39,7 @@ def section(night: Published, board: Board | None) -> dict[str, Any] | None:
         else None,
         "uneven_split": bool((split.value < SPLIT_LEVEL).any()),
     }
-    return found if any(found.values()) else None
+    return found if any(found.values()) or board.reference == CONSENSUS else None
 
 
 def _measures(studies: pd.DataFrame, headline: str) -> list[dict[str, Any]]:
