@@ -186,7 +186,8 @@ def large_night(work, rng, scale):
     for number, size in enumerate(sizes):
         name = f"Kelly {spelt(number)}"
         for person, keys in draw_evidence(rng, size):
-            phrases = [f"{spelt(key)} {spelt(key // 7 + number)}" for key in keys["phrase"]]
+            words = [spelt(key * len(sizes) + number) for key in keys["phrase"]]
+            phrases = [f"{word} {word[::-1].title()}" for word in words]
             phone = f"+1 801 555 {person:04}" if keys["phone"] else ""
             text = f"{name}, {', '.join(rng.permutation(phrases))}. {phone}"
             doc_id = f"d{len(rows)}"
