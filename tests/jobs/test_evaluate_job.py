@@ -264,12 +264,15 @@ def test_an_ab_test_counts_each_user_once_over_its_nights(run_job, tmp_path):
     assert leaderboard(warehouse, date(2026, 2, 1)) == ""
 
 
-def test_awkward_input_in_spark_frames(spark):
+@pytest.mark.parametrize("sent", [False, True])
+def test_awkward_input_in_spark_frames(spark, sent):
     run = spark.createDataFrame(RESULTS, "query_id string, doc_id string, score double")
     judgments = spark.createDataFrame(GRADES, "qid string, docno string, label double")
 
     with pytest.warns(UserWarning, match="1 duplicate"):
-        answer = searchjury.evaluate(judgments, run, "AP", per_query=True)
+        answer = searchjury.evaluate(
+            judgments.toArrow() if sent else judgments, run, "AP", per_query=True
+        )
 
     assert {row.query_id: row.value for row in answer.collect()} == pytest.approx(EXPECTED_AP)
 

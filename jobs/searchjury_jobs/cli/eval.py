@@ -1,5 +1,6 @@
 """`searchjury eval`."""
 
+import gc
 import json
 import sys
 from collections.abc import Iterator, Sequence
@@ -47,6 +48,7 @@ def command(
 ) -> None:
     """Score runs against judgments. Each may be a file or a folder, TREC or a table."""
     _spare_pandas()
+    gc.freeze()  # No collection, now or at exit, need walk through all that was imported.
     lines = chosen_lines(names, defaults, style == "trec")
     measures = distinct(lines)
     judgments = read_judgments(qrels)

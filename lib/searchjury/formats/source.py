@@ -89,11 +89,11 @@ class Source:
         """The first lines."""
         return self.head.decode(self.codec, errors="replace").removeprefix("\ufeff")
 
-    def lines(self) -> Iterator[Records]:
+    def lines(self, block_bytes: int | None = None) -> Iterator[Records]:
         """Yield the lines, with their breaks, in the column `text`. They count from the range."""
         head = self.head_text
         newline = b"\r" if "\r" in head and "\n" not in head else b"\n"
-        for block, size in self._blocks(newline):
+        for block, size in self._blocks(newline, min(block_bytes or BLOCK_BYTES, BLOCK_BYTES)):
             if block is None:
                 records = Records(np.array([self.ended_lines + 1]), {"text": pa.array([""])})
                 records.reject(records.alive, None, _TOO_LONG)
@@ -103,7 +103,7 @@ class Source:
             self.ended_bytes += 0 if records.unterminated else size
             yield records
 
-    def _blocks(self, newline: bytes) -> Iterator[tuple[bytes | None, int]]:
+    def _blocks(self, newline: bytes, block_bytes: int) -> Iterator[tuple[bytes | None, int]]:
         """Yield whole lines and their size, or None for a line that is too long to hold."""
         with self.unpacked() as stream:
             if self.codec != "utf-8":
@@ -113,7 +113,7 @@ class Source:
             if partial:
                 stream.seek(position)
             held, dropped = b"", 0
-            while chunk := stream.read(BLOCK_BYTES):
+            while chunk := stream.read(block_bytes):
                 if partial or dropped:
                     rest, found, chunk = chunk.partition(newline)
                     position += len(rest) + len(found)

@@ -1,9 +1,10 @@
 """TREC runs and qrels: fields between white space, with no header."""
 
 import re
-from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, pairwise
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +20,8 @@ _LAYOUTS = {
     "judgments": ("query_id", "iteration", "doc_id", "grade"),
 }
 _PLAIN_LINES = 30
-_AHEAD = 2
+# Splitting a block takes ten times its size, which should stay near the processor's cache.
+_BLOCK_BYTES = 2 << 20
 _NUMBER = r"[+-]?[\d.,]+\S*"
 _LINES = {
     "runs": re.compile(rf"^[ \t]*(?:\S+[ \t]+){{4}}{_NUMBER}[ \t]+\S", re.MULTILINE),
@@ -40,14 +42,11 @@ def is_plain_trec(head: str, kind: str) -> bool:
 
 def read_trec(source: Source, kind: str) -> Iterator[tuple[Form, Records]]:
     """Yield records whose columns hold each field as text. Words after a run's tag are ignored."""
-    # The next blocks are split while the caller works on the block before.
-    with ThreadPoolExecutor(_AHEAD) as pool:
-        pending: deque[Future[Records]] = deque()
-        for lines in source.lines():
-            pending.append(pool.submit(_fields, lines, kind))
-            if len(pending) > _AHEAD:
-                yield NATIVE[kind], pending.popleft().result()
-        yield from ((NATIVE[kind], block.result()) for block in pending)
+    # The next block is split while the caller works on the block before.
+    with ThreadPoolExecutor(1) as pool:
+        blocks = (pool.submit(_fields, lines, kind) for lines in source.lines(_BLOCK_BYTES))
+        for block, _ in pairwise(chain(blocks, [None])):
+            yield NATIVE[kind], cast(Future, block).result()
 
 
 def _fields(records: Records, kind: str) -> Records:

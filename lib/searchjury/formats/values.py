@@ -141,6 +141,8 @@ _SEPARATED = r"""
 def _trimmed(values: pa.Array) -> pa.Array:
     if values.null_count == len(values):
         return values
-    values = pc.utf8_trim_whitespace(values)
+    # As signed bytes, spaces and all that is not ASCII lie at or below 32. Most ids have neither.
+    if np.frombuffer(values.buffers()[2] or b"", np.int8).min(initial=127) <= ord(" "):
+        values = pc.utf8_trim_whitespace(values)
     empty = pc.equal(pc.binary_length(values), 0)
     return pc.if_else(empty, None, values) if pc.any(empty).as_py() else values
