@@ -32,6 +32,8 @@ from searchjury_jobs.storage import Location
 from searchjury_jobs.tables.people import PERSON_GROUPS
 from searchjury_jobs.warehouse import Warehouse
 
+COMMON = 200
+"""How many phrases belong to no person, and turn up under every name."""
 KINDS = ("email", "phone", "postcode", "city", "state", "host", "link", "phrase")
 # The condition of each of certainty's levels, over how many items of each kind a pair shares.
 CONDITIONS = {"postcode and city": "{postcode} > 0 AND {city} > 0"}
@@ -48,7 +50,7 @@ def draw_evidence(rng, size):
         own = {kind: [person] * (rng.random() < 0.25) for kind in KINDS[:4]}
         phrases = [
             10**9 + person * 1000 + rng.integers(0, 300, 30),
-            rng.integers(0, 200, 12),
+            rng.integers(0, COMMON, 12),
             rng.integers(10**6, 10**9, 30),
         ]
         yield (
@@ -186,7 +188,7 @@ def large_night(work, rng, scale):
     for number, size in enumerate(sizes):
         name = f"Kelly {spelt(number)}"
         for person, keys in draw_evidence(rng, size):
-            words = [spelt(key * len(sizes) + number) for key in keys["phrase"]]
+            words = [spelt(key * len(sizes) + number * (key >= COMMON)) for key in keys["phrase"]]
             phrases = [f"{word} {word[::-1].title()}" for word in words]
             phone = f"+1 801 555 {person:04}" if keys["phone"] else ""
             text = f"{name}, {', '.join(rng.permutation(phrases))}. {phone}"
