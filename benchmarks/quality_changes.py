@@ -92,8 +92,8 @@ CASES: dict[str, tuple[Scenario, Callable[[World], Iterator[Night]]]] = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=40)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--trials", type=int, default=30)
+    parser.add_argument("--seed", type=int, default=100)
     parser.add_argument("--share", type=float, default=0.2, help="of the queries that regress")
     parser.add_argument("--only", nargs="+", choices=CASES, default=CASES)
     options = parser.parse_args()

@@ -64,7 +64,7 @@ def lines(
     with _drawing() as chart:
         for name, column in values.items():
             colour = colours.get(name)
-            style = (
+            style: dict[str, Any] = (
                 {"color": colour, "marker": "o", "zorder": 3}
                 if colour
                 else {"color": OTHERS, "lw": 0.7}
@@ -104,7 +104,8 @@ def hulls(points: pd.DataFrame, colours: Mapping[int, str]) -> Markup:
             own = points[points.band == band].sort_values(["fp_rate", "tp_rate"])
             axes.plot("fp_rate", "tp_rate", ".", data=own, color=colour, alpha=0.5)
             axes.plot("fp_rate", "tp_rate", data=own[own.on_hull], color=colour, linewidth=1.2)
-            ring = {"markersize": 8, "markerfacecolor": "none", "markeredgewidth": 1.5}
-            axes.plot("fp_rate", "tp_rate", "o", data=own[own.chosen], color=colour, **ring)
+            axes.plot(
+                "fp_rate", "tp_rate", "o", data=own[own.chosen], color=colour, ms=8, mfc="none"
+            )
         axes.set(xlabel="Other records reached", ylabel="The keyword's records reached")
     return chart.svg

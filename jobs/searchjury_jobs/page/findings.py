@@ -68,7 +68,7 @@ def people(night: Published, names: Mapping[str, str]) -> list[dict[str, Any]]:
     """Return the first of these person queries, each with its largest groups."""
     chosen = list(names)[:_NAMES]
     rows = night.read(PERSON_GROUPS, query_id=chosen).sort_values("doc_id")
-    queries = []
+    queries: list[dict[str, Any]] = []
     for query_id in chosen:
         own = rows[rows.query_id == query_id]
         groups = sorted((group for _, group in own.groupby("person_id")), key=len, reverse=True)

@@ -18,7 +18,7 @@ from searchjury_jobs.published import Published
 from searchjury_jobs.tables.evaluate import ENGINE_COMPARISONS, ENGINE_METRICS
 
 MOST_ENGINES, MOST_MEASURES = 100, 16
-_SEGMENTS, _TREND_NIGHTS = 10, 30
+_MATRIX, _SEGMENTS, _TREND_NIGHTS = 60, 10, 30
 _TRENDS = ("CTR", "ZeroResults")
 _OUTCOMES = {
     "better": "#2b7fc1",
@@ -91,11 +91,9 @@ def leaderboard(night: Published) -> Board | None:
         against_leader=outcomes[engines[0]].to_numpy(),
     )
     notes = pairs.note[(pairs.engine_a == engines[0]) | (pairs.engine_b == engines[0])].dropna()
-    matrix = (
-        charts.matrix(outcomes.map(lambda outcome: _OUTCOMES.get(outcome, "white")).to_numpy())
-        if count > 2
-        else None
-    )
+    first = outcomes.to_numpy()[:_MATRIX, :_MATRIX]
+    colours = [[_OUTCOMES.get(outcome, "white") for outcome in row] for row in first]
+    matrix = charts.matrix(colours) if count > 2 else None
 
     title = ("All measures against " + figures.reference).mask(
         figures.measure.isin(LOG_MEASURES), "Measures of the log"
