@@ -57,8 +57,8 @@ class Journal:
         self.rows: dict[date, list[Row]] = {}
         stored = warehouse.records(NIGHTS)
         for row in sorted(stored, key=lambda row: (row["run_id"], row["finished_at"])):
-            maps = {name: dict(row[name]) for name in ("counts", "versions")}
-            self.rows.setdefault(row.pop("date"), []).append(Row(**row | maps))
+            row |= {name: dict(row[name]) for name in ("counts", "versions")}
+            self.rows.setdefault(row.pop("date"), []).append(Row(**row))
         self.delivered: dict[date, str] = {}
         self.read_deliveries()
 

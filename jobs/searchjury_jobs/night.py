@@ -2,15 +2,22 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import date, timedelta
+from datetime import date as Date
+from datetime import timedelta
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
+from searchjury.frames import Kernel
+from searchjury.relational import Frame, collect, per_key
 from searchjury_jobs.session import parallelism
 from searchjury_jobs.settings import Settings
 from searchjury_jobs.tables.base import Table
 from searchjury_jobs.warehouse import DataFile, Warehouse
+
+_FILES = pa.schema(
+    {"path": "string", "size": "int64", "rows": "int64", "day": "date32", "job": "string"}
+)
 
 
 class Skip(Exception):
@@ -28,7 +35,7 @@ class Job:
     reads: tuple[Table, ...]
     writes: tuple[Table, ...]
     run: Callable[["Night"], None]
-    after: Callable[[Warehouse, date, Settings], None] | None = None
+    after: Callable[[Warehouse, Date, Settings], None] | None = None
     """What it does once the night is published, from the committed tables."""
 
 
@@ -36,12 +43,12 @@ class Job:
 class Night:
     """One night's tables: what this run has computed so far, and else what is published."""
 
-    date: date
+    date: Date
     run_id: str
     settings: Settings
     spark: SparkSession
     warehouse: Warehouse
-    current_nights: frozenset[date] = frozenset()
+    current_nights: frozenset[Date] = frozenset()
     """Published nights whose feedback counts match tonight's logs and settings."""
     staged: dict[tuple[Table, str], list[DataFile]] = field(default_factory=dict)
     """The files that each job has put, by table and job."""
@@ -55,11 +62,11 @@ class Night:
         self.staged |= {(table, job.name): [] for table in job.writes}
 
     @property
-    def window(self) -> list[date]:
+    def window(self) -> list[Date]:
         """The nights that models learn from, oldest first, ending tonight."""
         return [self.date - timedelta(back) for back in range(self.settings.window_nights)][::-1]
 
-    def rows(self, table: Table, days: Iterable[date] | None = None) -> int:
+    def rows(self, table: Table, days: Iterable[Date] | None = None) -> int:
         """Return how many rows the table has tonight, or on these days. This needs no Spark job."""
         files = self._files(table) if days is None else self.warehouse.files(table, days)
         return sum(file.rows for file in files)
@@ -81,12 +88,12 @@ class Night:
         schema = pa.schema([table.schema.field(name) for name in columns or table.schema.names])
         return self.warehouse.staged_rows(schema, self._files(table))
 
-    def history(self, table: Table, days: Iterable[date]) -> DataFrame:
+    def history(self, table: Table, days: Iterable[Date]) -> DataFrame:
         """Return a log's or a result's committed rows on these days, with `date`."""
         self._check(table, self.job.reads + self.job.writes)
         return self.warehouse.frame(self.spark, table, days).select("date", *table.schema.names)
 
-    def earlier_nights(self, count: int) -> list[date]:
+    def earlier_nights(self, count: int) -> list[Date]:
         """Return the last `count` complete nights before tonight, oldest first."""
         return [day for day in self.warehouse.complete_nights() if day < self.date][-count:]
 
@@ -98,6 +105,21 @@ class Night:
         self._check(table, self.job.writes)
         files = self.warehouse.stage(table, rows, self.run_id, self.date, self.job.name)
         self.staged[table, self.job.name] += files
+
+    def put_per_key(self, table: Table, kernel: Kernel, rows: Frame, key: str) -> None:
+        """Put what a kernel gives for batches that hold all the rows of each of their keys.
+
+        Each task writes its own file, in a fraction of the time of handing its rows to the JVM.
+        """
+        self._check(table, self.job.writes)
+        root, run_id, day, job = self.warehouse.root, self.run_id, self.date, self.job.name
+
+        def write(batch: pa.Table) -> pa.Table:
+            files = Warehouse(root).stage(table, kernel(batch), run_id, day, job)
+            return pa.Table.from_pylist([vars(file) for file in files], _FILES)
+
+        files = collect(per_key(write, rows, key, _FILES)).to_pylist()
+        self.staged[table, job] += [DataFile(**file) for file in files]
 
     def keep(self, rows: DataFrame) -> DataFrame:
         """Compute a frame once, for several uses in this run. It outlives a lost worker."""
@@ -128,7 +150,7 @@ class Night:
         """Add counts of the job's own to its row in `nights`."""
         self.counts |= counts
 
-    def _days(self, table: Table) -> list[date] | None:
+    def _days(self, table: Table) -> list[Date] | None:
         return None if table.kind in ("state", "cache") else [self.date]
 
     def _staged(self, table: Table) -> dict[str, list[DataFile]]:

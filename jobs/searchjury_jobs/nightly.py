@@ -176,5 +176,5 @@ class _Progress(tqdm):
         else:
             told = ", ".join(f"{name} {count:,}" for name, count in row.counts.items() if count)
         self.write(f"{day} {row.job:<9} {row.seconds:5.1f} s  {told or 'nothing new'}", sys.stderr)
-        self.total = max(self.total, self.n + 1)
+        self.total = max(self.total or 0, self.n + 1)
         self.update()

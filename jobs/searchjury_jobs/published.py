@@ -9,19 +9,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from searchjury.errors import SearchjuryError
 from searchjury.relational import among
 from searchjury_jobs.tables.base import Table
 from searchjury_jobs.warehouse import Warehouse
-
-
-def complete_nights(warehouse: Warehouse, days: Sequence[date] | None) -> list[date]:
-    """Return the complete nights among these days; by default the last one."""
-    complete = warehouse.complete_nights()
-    found = [day for day in complete if day in days] if days else complete[-1:]
-    if not found:
-        raise SearchjuryError("there is no such complete night; `searchjury status` lists them")
-    return found
 
 
 @dataclass(frozen=True)

@@ -131,7 +131,7 @@ def _s3_options(settings: "Settings | None") -> dict[str, str]:
     options = {}
     for name, (variable, hadoop_key) in _S3_KEYS.items():
         given = getattr(settings.storage, name) if settings else None
-        given = given.get_secret_value() if hasattr(given, "get_secret_value") else given
+        given = given.get_secret_value() if given and name.endswith("key") else given
         # Temporary keys are left to each client, which knows how to renew them.
         lasting = not name.endswith("key") or "AWS_SESSION_TOKEN" not in os.environ
         inherited = os.environ.get(variable) if lasting else None

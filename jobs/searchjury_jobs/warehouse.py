@@ -190,6 +190,14 @@ class Warehouse:
         rows = self.read(NIGHTS, columns=["date"], where={"job": "nightly", "status": "complete"})
         return sorted(set(rows["date"].to_pylist()))
 
+    def chosen_nights(self, days: Sequence[date] | None) -> list[date]:
+        """Return the complete nights among these days, by default the last one, or else fail."""
+        complete = self.complete_nights()
+        found = [day for day in complete if day in days] if days else complete[-1:]
+        if not found:
+            raise SearchjuryError("there is no such complete night; `searchjury status` lists them")
+        return found
+
     def frame(
         self, spark: "SparkSession", table: Table, days: Iterable[date] | None
     ) -> "DataFrame":

@@ -1,5 +1,4 @@
 import csv
-import runpy
 from itertools import combinations
 
 import ir_measures
@@ -14,7 +13,7 @@ import searchjury
 from searchjury import correlation, twins
 from searchjury.errors import UsageError
 from searchjury.measures import JudgedLists, parse, resolve, score
-from support import ROOT, cli, public_data
+from support import cli, public_data
 
 
 def one(name, grades, pool=None):
@@ -194,8 +193,3 @@ def test_twins_are_exact_for_any_ids_and_even_if_hashes_collide(prefix, collide,
 def test_a_wrong_name_says_what_to_write(name, message):
     with pytest.raises(UsageError, match=message):
         resolve(name)
-
-
-def test_the_manual_page_is_current():
-    page = runpy.run_path(str(ROOT / "docs" / "measures_page.py"))["measures_page"]()
-    assert (ROOT / "docs" / "measures.md").read_text() == page

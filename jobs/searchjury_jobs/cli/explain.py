@@ -1,14 +1,14 @@
 """`searchjury explain`."""
 
 from collections.abc import Iterator
-from datetime import date, datetime
+from datetime import date
 
 import click
 import pyarrow.compute as pc
 
 from searchjury.errors import SearchjuryError
 from searchjury.text import fold, fold_all
-from searchjury_jobs.cli.options import warehouse_options
+from searchjury_jobs.cli.options import DAYS, warehouse_options
 from searchjury_jobs.explain_people import explain_groups
 from searchjury_jobs.explain_ranking import explain_ranking
 from searchjury_jobs.tables.feedback import QUERY_TRAFFIC
@@ -19,9 +19,7 @@ from searchjury_jobs.warehouse import Warehouse
 @click.command()
 @click.argument("query")
 @click.argument("doc_ids", metavar="[DOC_ID]...", nargs=-1)
-@click.option(
-    "--date", "night", type=click.DateTime(["%Y-%m-%d"]), help="By default the last night."
-)
+@click.option("--date", "days", type=DAYS, metavar="DAY", help="By default the last night.")
 @click.option("--method", help="The ranking to explain. By default, rules.")
 @click.option("--top", type=click.IntRange(min=1), default=10, help="How many results to show.")
 @warehouse_options
@@ -29,7 +27,7 @@ def command(
     warehouse: Warehouse,
     query: str,
     doc_ids: tuple[str, ...],
-    night: datetime | None,
+    days: list[date] | None,
     method: str | None,
     top: int,
 ) -> None:
@@ -37,10 +35,7 @@ def command(
 
     For a person's name, also show the people; given two DOC_IDs, why they are together or apart.
     """
-    days = [day for day in warehouse.complete_nights() if not night or day == night.date()]
-    if not days:
-        raise SearchjuryError("there is no such complete night; `searchjury status` lists them")
-    day = days[-1]
+    day = warehouse.chosen_nights(days)[-1]
     for query_id in _query_ids(warehouse, day, query):
         ranking = explain_ranking(warehouse, day, query_id, method, top, doc_ids)
         if sections := list(

@@ -2,12 +2,12 @@
 
 import json
 from dataclasses import asdict
-from datetime import datetime
+from datetime import date
 
 import click
 
 from searchjury.errors import SearchjuryError
-from searchjury_jobs.cli.options import warehouse_options
+from searchjury_jobs.cli.options import DAYS, warehouse_options
 from searchjury_jobs.suggestions import Answer, look_up, mined_sources
 from searchjury_jobs.warehouse import Warehouse
 
@@ -17,16 +17,14 @@ _ROW = "{rank:4} {narrowed_hits:11} {widened_hits:11} {support:8.3f} {lift:10.1f
 
 @click.command()
 @click.argument("words", metavar="WORD...", nargs=-1, required=True)
-@click.option(
-    "--date", "night", type=click.DateTime(["%Y-%m-%d"]), help="By default the last night."
-)
+@click.option("--date", "days", type=DAYS, metavar="DAY", help="By default the last night.")
 @click.option("--source", type=click.Choice(["documents", "searches"]), help="By default both.")
 @click.option("--format", "format_", type=click.Choice(["table", "json"]), default="table")
 @warehouse_options
 def command(
     warehouse: Warehouse,
     words: tuple[str, ...],
-    night: datetime | None,
+    days: list[date] | None,
     source: str | None,
     format_: str,
 ) -> None:
@@ -34,17 +32,13 @@ def command(
 
     `narrowed` is the hits left by adding the suggestion with AND, `widened` those given by OR.
     """
-    days = [day for day in warehouse.complete_nights() if not night or day == night.date()]
-    if not days:
-        raise SearchjuryError("there is no such complete night; `searchjury status` lists them")
-    sources = [
-        mined for mined in mined_sources(warehouse, days[-1]) if source in (None, mined.name)
-    ]
+    day = warehouse.chosen_nights(days)[-1]
+    sources = [mined for mined in mined_sources(warehouse, day) if source in (None, mined.name)]
     if not sources:
-        raise SearchjuryError(f"the night of {days[-1]} mined no {source or 'keywords'}")
+        raise SearchjuryError(f"the night of {day} mined no {source or 'keywords'}")
     answers = look_up(sources, words)
     if not answers:
-        click.echo(f"Not among the keywords of {days[-1]}: {_shown(words, ' or ')}", err=True)
+        click.echo(f"Not among the keywords of {day}: {_shown(words, ' or ')}", err=True)
     if format_ == "json":
         click.echo(json.dumps([asdict(answer) for answer in answers], indent=2))
     elif answers:

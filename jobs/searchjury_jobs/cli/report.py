@@ -6,7 +6,6 @@ import click
 
 from searchjury_jobs.cli.options import DAYS, warehouse_options
 from searchjury_jobs.page import report_file, write_report
-from searchjury_jobs.published import complete_nights
 from searchjury_jobs.settings import Settings
 from searchjury_jobs.warehouse import Warehouse
 
@@ -16,6 +15,6 @@ from searchjury_jobs.warehouse import Warehouse
 @warehouse_options
 def command(warehouse: Warehouse, days: list[date] | None, settings: Settings) -> None:
     """Write a night's report again from its tables, and print where it is."""
-    for day in complete_nights(warehouse, days):
+    for day in warehouse.chosen_nights(days):
         write_report(warehouse, day, settings)
         click.echo(report_file(warehouse, day))

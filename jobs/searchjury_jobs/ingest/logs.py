@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
+from searchjury_jobs.ingest.parse import LOG_KEYS
 from searchjury_jobs.journal import mark_delivery
 from searchjury_jobs.logs import best_page_first
 from searchjury_jobs.night import Night
@@ -16,7 +17,6 @@ from searchjury_jobs.tables.base import Table
 from searchjury_jobs.tables.ingest import EVENTS, SEARCHES
 from searchjury_jobs.warehouse import DRIVER_ROWS, DataFile, count_rows
 
-_KEYS = {SEARCHES: "search_id", EVENTS: "event_key"}
 # More files than this in one delivery are merged as they are stored.
 _MANY_FILES = 256
 
@@ -79,7 +79,7 @@ class LogStore:
         days = around((file.day for file in files), self.late_days, self.late_days)
         every = files + self.warehouse.files(table, days)
         if len(files) <= _MANY_FILES and self._are_few(every):
-            keys = self.warehouse.staged_rows(_only(table, _KEYS[table]), every)[0]
+            keys = self.warehouse.staged_rows(_only(table, LOG_KEYS[table.name]), every)[0]
             arriving, known = keys[: count_rows(files)], keys[count_rows(files) :]
             unique = len(pc.unique(arriving)) == len(arriving)
             if unique and not pc.any(pc.is_in(known, arriving), min_count=0).as_py():
@@ -90,7 +90,7 @@ class LogStore:
         stored = self.warehouse.frame(self.spark, table, days)
         both = parsed.unionByName(stored.withColumn("stored", F.lit(True)))
         # Only hashes are shuffled here. One that collides just sends its rows the long way.
-        key = F.xxhash64(_KEYS[table])
+        key = F.xxhash64(LOG_KEYS[table.name])
         seen = both.groupBy(key.alias("key")).agg(
             F.count("*").alias("n"), F.min("stored").alias("old")
         )

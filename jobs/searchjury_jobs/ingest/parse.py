@@ -7,19 +7,23 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from searchjury.arrays import encode
 from searchjury.errors import InputError
 from searchjury.formats.fields import LOGS
 from searchjury.formats.reader import TREC, rename_engines
 from searchjury.formats.records import ReadOptions
+from searchjury.formats.sql import compute
 from searchjury_jobs.ingest.files import InputFile
 from searchjury_jobs.ingest.tally import Tally
 from searchjury_jobs.privacy import Privacy
 from searchjury_jobs.storage import Location
 from searchjury_jobs.warehouse import SCRATCH, DataFile, write_file
 
+LOG_KEYS = {"searches": "search_id", "events": "event_key"}
 _HELD_BYTES = 96 << 20
 
 
@@ -114,6 +118,8 @@ class Parser:
         if not rows:
             return
         kind, table = parsed.piece.file.folder, pa.concat_tables(rows)
+        if kind in LOGS:
+            table = _without_copies(table, LOG_KEYS[kind])
         days = pc.unique(table["day"]).to_pylist() if kind in LOGS else [self.night]
         for day in days:
             of_day = table.filter(pc.field("day") == day) if len(days) > 1 else table
@@ -127,6 +133,19 @@ class Parser:
             return []
         name, size = write_file(self.warehouse / folder / self.run_id, rows)
         return [DataFile(f"{folder}/{self.run_id}/{name}", size, len(rows), day)]
+
+
+def _without_copies(rows: pa.Table, key: str) -> pa.Table:
+    """Drop rows that were sent twice. Most repeats are such, and then no file needs rewriting."""
+    codes, distinct = encode(rows[key])
+    if len(distinct) == len(rows):
+        return rows
+    suspects = np.flatnonzero(np.bincount(codes)[codes] > 1)
+    columns = {name: rows[name].take(suspects) for name in rows.column_names}
+    contents, _ = encode(compute("to_json(rows)::VARCHAR", **columns))
+    stays = np.ones(len(rows), dtype=bool)
+    stays[np.delete(suspects, np.unique(contents, return_index=True)[1])] = False
+    return rows.filter(stays)
 
 
 def _records(rows: pa.Table) -> int:

@@ -1,5 +1,7 @@
 """A record is a set of keywords: those that a document lists, or the terms of a text."""
 
+from html import unescape
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -52,9 +54,15 @@ def _texts(documents: pa.Table) -> pa.Array:
     unread = pc.if_else(text.is_null(), html, None).to_pylist()
     pages = (parse_page(page) if page else None for page in unread)
     read = pa.array([page and f"{page.title} {page.text}" for page in pages], pa.string())
-    return pc.binary_join_element_wise(
-        title.fill_null(""), pc.coalesce(text, read, snippet, ""), " "
-    )
+    # Titles and snippets are often cut from pages, entities and all.
+    body = pc.coalesce(text, read, _unescaped(snippet), "")
+    return pc.binary_join_element_wise(_unescaped(title).fill_null(""), body, " ")
+
+
+def _unescaped(texts: pa.Array) -> pa.Array:
+    escaped = pc.match_substring(texts, "&").fill_null(False)
+    plain = pa.array(map(unescape, texts.filter(escaped).to_pylist()), pa.string())
+    return pc.replace_with_mask(texts, escaped, plain)
 
 
 def _distinct(
