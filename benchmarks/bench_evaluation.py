@@ -206,8 +206,8 @@ def spark(seed, scale, folder):
     from searchjury.evaluation.scoring import Scorer
     from searchjury.inputs import as_judgments, as_lists
     from searchjury.measures import resolve
-    from searchjury_jobs.session import spark_session
     from searchjury_jobs.settings import Settings
+    from searchjury_jobs.spark.session import spark_session
 
     judgments, runs = synthetic(seed, 4, round(50_000 * scale), 100, 20)
     lists = as_lists(runs)

@@ -22,8 +22,8 @@ from searchjury.arrays import nest, offsets_of
 from searchjury.keywords.counting import count_keywords
 from searchjury.keywords.mining import suggest
 from searchjury.keywords.options import Options
-from searchjury_jobs.session import spark_session
 from searchjury_jobs.settings import Settings
+from searchjury_jobs.spark.session import spark_session
 
 MINSUP = 0.08
 KEYWORDS, TOPICS, TOPIC_KEYWORDS = 50_000, 300, 30

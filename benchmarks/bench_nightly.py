@@ -19,13 +19,13 @@ import numpy as np
 from bench_evaluation import MEASURES, RANX_NAMES, synthetic, write_trec
 from harness import SEARCHJURY, Timing, options, show, time_command
 from searchjury.synthetic import Scenario, write_input
-from searchjury_jobs import jars
-from searchjury_jobs.journal import JOB_NAMES, Journal
-from searchjury_jobs.storage import Location
+from searchjury_jobs.spark import jars
+from searchjury_jobs.store.journal import JOB_NAMES, Journal
+from searchjury_jobs.store.location import Location
+from searchjury_jobs.store.warehouse import Warehouse, count_rows
 from searchjury_jobs.tables.aggregate import RANKINGS
 from searchjury_jobs.tables.evaluate import ENGINE_METRICS
 from searchjury_jobs.tables.keywords import RELATED_KEYWORDS
-from searchjury_jobs.warehouse import Warehouse, count_rows
 
 DAY = date(2026, 1, 1)
 

@@ -26,11 +26,11 @@ from searchjury.people.learned import Learned
 from searchjury.people.linkage import EDGE
 from searchjury.people.rarity import Background
 from searchjury_jobs.people import steps
-from searchjury_jobs.session import spark_session
 from searchjury_jobs.settings import Settings
-from searchjury_jobs.storage import Location
+from searchjury_jobs.spark.session import spark_session
+from searchjury_jobs.store.location import Location
+from searchjury_jobs.store.warehouse import Warehouse
 from searchjury_jobs.tables.people import PERSON_GROUPS
-from searchjury_jobs.warehouse import Warehouse
 
 COMMON = 200
 """How many phrases belong to no person, and turn up under every name."""

@@ -10,8 +10,8 @@ import sys
 from pathlib import Path
 
 from searchjury.feedback.clickmodel import DEPTH, ClickModel
-from searchjury_jobs.session import spark_session
 from searchjury_jobs.settings import Settings
+from searchjury_jobs.spark.session import spark_session
 
 SCHEMAS = {
     "searches": "search_id string, timestamp timestamp, engine string, query string, "

@@ -22,9 +22,9 @@ from searchjury.rankers.reference import Reference
 from searchjury.rankers.sample import Sample
 from searchjury.synthetic import Scenario, write_input
 from searchjury_jobs import voting
-from searchjury_jobs.storage import Location
+from searchjury_jobs.store.location import Location
+from searchjury_jobs.store.warehouse import Warehouse
 from searchjury_jobs.tables.feedback import FEEDBACK_GRADES
-from searchjury_jobs.warehouse import Warehouse
 
 
 def clicked_pools(source, warehouse):

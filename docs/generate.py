@@ -1,6 +1,7 @@
 """Write the reference pages that are made from the code: `make docs`."""
 
 import json
+import runpy
 from pathlib import Path
 
 from pydantic_core import to_jsonable_python
@@ -8,6 +9,7 @@ from pyspark.sql.pandas.types import from_arrow_type
 
 from searchjury_jobs.settings.load import all_fields
 from searchjury_jobs.tables import all_tables
+from searchjury_jobs.tables.keywords import KEYWORD_RECORDS
 
 SETTINGS = """\
 # Settings
@@ -54,7 +56,9 @@ def tables_page() -> str:
     for kind, title in KINDS.items():
         page += f"\n## {title}\n"
         for table in (table for table in all_tables().values() if table.kind == kind):
-            sensitive = {"query_id", "query_ids", "user_key"} & set(table.schema.names)
+            sensitive = {"query_id", "user_key"} & set(
+                table.schema.names
+            ) or table is KEYWORD_RECORDS
             page += f"\n### {table.name}\n\n{table.comment}{' *Sensitive.*' * bool(sensitive)}\n"
             page += "\n| Column | Type | Meaning |\n|---|---|---|\n"
             for column in (*table.partitions[1:], *table.columns):
@@ -64,7 +68,13 @@ def tables_page() -> str:
     return page
 
 
-PAGES = {"settings.md": settings_page, "tables.md": tables_page}
+PAGES = {
+    "settings.md": settings_page,
+    "tables.md": tables_page,
+    "measures.md": runpy.run_path(str(Path(__file__).with_name("measures_page.py")))[
+        "measures_page"
+    ],
+}
 
 if __name__ == "__main__":
     for file_name, make in PAGES.items():

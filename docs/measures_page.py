@@ -1,7 +1,6 @@
-"""Write measures.md from the registry of measures."""
+"""The text of measures.md, from the registry of measures."""
 
 import inspect
-from pathlib import Path
 
 from searchjury.measures import binary, graded, incomplete, logged, order
 from searchjury.measures.registry import ALIASES, DEFINITIONS
@@ -71,7 +70,3 @@ def measures_page():
                 f"| `{family}` | `{name.format('x')}` | {(cutoffs or '').replace(',', ', ')} |\n"
             )
     return page
-
-
-if __name__ == "__main__":
-    Path(__file__).with_name("measures.md").write_text(measures_page())

@@ -7,8 +7,8 @@ import pytest
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
     """One local session for all tests. The nightly joins it when it is called in process."""
-    from searchjury_jobs.session import spark_session
     from searchjury_jobs.settings import Settings
+    from searchjury_jobs.spark.session import spark_session
 
     with spark_session(Settings(), 0, tmp_path_factory.mktemp("spark") / "spark.log") as session:
         yield session
@@ -22,8 +22,8 @@ def run_job(spark, tmp_path_factory):
     """
     from searchjury_jobs.night import Night
     from searchjury_jobs.settings import Settings
-    from searchjury_jobs.storage import Location
-    from searchjury_jobs.warehouse import Warehouse
+    from searchjury_jobs.store.location import Location
+    from searchjury_jobs.store.warehouse import Warehouse
 
     def run(job, tables, *, day=date(2026, 1, 1), warehouse=None, **settings):
         warehouse = warehouse or Warehouse(Location.of(tmp_path_factory.mktemp("warehouse")))

@@ -3,10 +3,10 @@
 import json
 from datetime import date
 
-from searchjury_jobs.journal import Journal
-from searchjury_jobs.storage import Location
+from searchjury_jobs.store.journal import Journal
+from searchjury_jobs.store.location import Location
+from searchjury_jobs.store.warehouse import Warehouse
 from searchjury_jobs.tables import all_tables
-from searchjury_jobs.warehouse import Warehouse
 from support import cli
 
 

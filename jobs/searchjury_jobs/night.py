@@ -10,10 +10,10 @@ from pyspark.sql import DataFrame, SparkSession
 
 from searchjury.frames import Kernel
 from searchjury.relational import Frame, collect, per_key
-from searchjury_jobs.session import parallelism
 from searchjury_jobs.settings import Settings
+from searchjury_jobs.spark.session import parallelism
+from searchjury_jobs.store.warehouse import DataFile, Warehouse
 from searchjury_jobs.tables.base import Table
-from searchjury_jobs.warehouse import DataFile, Warehouse
 
 _FILES = pa.schema(
     {"path": "string", "size": "int64", "rows": "int64", "day": "date32", "job": "string"}

@@ -13,18 +13,18 @@ from searchjury.formats.fields import LOGS
 from searchjury_jobs.ingest.files import InputFile, list_input, no_data
 from searchjury_jobs.ingest.job import OUTCOMES, Ingest
 from searchjury_jobs.ingest.ledger import Ledger
-from searchjury_jobs.journal import JOB_NAMES, Journal, Row, new_run_id
-from searchjury_jobs.lock import locked
-from searchjury_jobs.manifest import Manifest
 from searchjury_jobs.night import Job
 from searchjury_jobs.runner import Runner
-from searchjury_jobs.session import log_file, spark_session
 from searchjury_jobs.settings import PROVISIONAL_DAYS, Settings
 from searchjury_jobs.settings.load import digest
-from searchjury_jobs.storage import Location
+from searchjury_jobs.spark.session import log_file, spark_session
+from searchjury_jobs.store.journal import JOB_NAMES, Journal, Row, new_run_id
+from searchjury_jobs.store.location import Location
+from searchjury_jobs.store.lock import locked
+from searchjury_jobs.store.manifest import Manifest
+from searchjury_jobs.store.warehouse import Warehouse
 from searchjury_jobs.tables import all_tables
 from searchjury_jobs.tables.ingest import EVENTS, SEARCHES
-from searchjury_jobs.warehouse import Warehouse
 
 
 def run_nightly(

@@ -16,14 +16,14 @@ from searchjury.relational import among, collect, constant, join, top, total, un
 from searchjury.usual import cut, most_shown
 from searchjury_jobs.evaluate import REFERENCES, compared_runs
 from searchjury_jobs.night import Job, Night
-from searchjury_jobs.page import write_report
-from searchjury_jobs.privacy import FORGOTTEN
 from searchjury_jobs.reader import Reader
 from searchjury_jobs.shared_steps import has_lists
+from searchjury_jobs.store.privacy import FORGOTTEN
 from searchjury_jobs.tables.evaluate import ENGINE_METRICS, ENGINE_TRAFFIC
 from searchjury_jobs.tables.feedback import QUERY_TRAFFIC, RESULT_LISTS
 from searchjury_jobs.tables.ingest import JUDGMENTS, QUERIES, RUNS
 from searchjury_jobs.tables.report import JUDGING_QUEUE, METRIC_CHANGES, RUN_LISTS
+from searchjury_jobs.views.page import write_report
 
 # Where a measure has no cutoff, lists are compared down to this rank.
 DEEPEST = 100

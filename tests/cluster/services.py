@@ -15,7 +15,7 @@ from pathlib import Path
 import pyspark
 from pyarrow import fs
 
-from searchjury_jobs import jars
+from searchjury_jobs.spark import jars
 from support import ROOT
 
 HOST = "127.0.0.1"

@@ -12,10 +12,10 @@ from pyarrow import fs
 from cluster.services import HOST, SECRET_KEY, Services, free_port, wait_for
 from searchjury.errors import SearchjuryError
 from searchjury.synthetic import Scenario, write_input
-from searchjury_jobs.lock import locked
 from searchjury_jobs.settings.load import load
-from searchjury_jobs.storage import Location
-from searchjury_jobs.warehouse import Warehouse
+from searchjury_jobs.store.location import Location
+from searchjury_jobs.store.lock import locked
+from searchjury_jobs.store.warehouse import Warehouse
 from support import ROOT, assert_same_results
 
 DAY = date(2026, 1, 1)

@@ -12,9 +12,9 @@ from searchjury.errors import InputError
 from searchjury.frames import to_arrow
 from searchjury.measures import registry
 from searchjury_jobs.evaluate import JOB
-from searchjury_jobs.leaderboard import leaderboard
 from searchjury_jobs.night import Skip
-from searchjury_jobs.storage import Location
+from searchjury_jobs.store.location import Location
+from searchjury_jobs.store.warehouse import Warehouse
 from searchjury_jobs.tables.aggregate import CONSENSUS_GRADES
 from searchjury_jobs.tables.evaluate import (
     ENGINE_COMPARISONS,
@@ -32,7 +32,7 @@ from searchjury_jobs.tables.feedback import (
 from searchjury_jobs.tables.ingest import JUDGMENTS, QUERIES, RUNS
 from searchjury_jobs.tables.models import MODEL_VALIDATION
 from searchjury_jobs.tables.nights import NIGHTS
-from searchjury_jobs.warehouse import Warehouse
+from searchjury_jobs.views.leaderboard import leaderboard
 from support import cli, public_data
 
 

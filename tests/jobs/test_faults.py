@@ -10,17 +10,17 @@ from dataclasses import replace
 import pytest
 
 from searchjury_jobs import evaluate
-from searchjury_jobs.journal import Journal
-from searchjury_jobs.lock import locked
-from searchjury_jobs.storage import Location
-from searchjury_jobs.warehouse import Warehouse
+from searchjury_jobs.store.journal import Journal
+from searchjury_jobs.store.location import Location
+from searchjury_jobs.store.lock import locked
+from searchjury_jobs.store.warehouse import Warehouse
 from shop import Shop, click, day, lines, search
 from support import assert_same_results, snapshot
 
 KILLED_WHILE_PUBLISHING = """
 import os, signal
 from searchjury_jobs.cli import main
-from searchjury_jobs.warehouse import Warehouse
+from searchjury_jobs.store.warehouse import Warehouse
 
 commit = Warehouse.commit
 def commit_or_die(self, table, *files):

@@ -10,10 +10,10 @@ from searchjury.synthetic.traffic import logs
 from searchjury_jobs.feedback import JOB
 from searchjury_jobs.night import Night
 from searchjury_jobs.settings import Settings
-from searchjury_jobs.storage import Location
+from searchjury_jobs.store.location import Location
+from searchjury_jobs.store.warehouse import Warehouse
 from searchjury_jobs.tables import feedback as tables
 from searchjury_jobs.tables.ingest import DOCUMENTS, EVENTS, QUERIES, SEARCHES
-from searchjury_jobs.warehouse import Warehouse
 
 DAYS = [date(2026, 1, 1), date(2026, 1, 2)]
 NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)

@@ -7,7 +7,6 @@ import searchjury
 from people_support import groups_of, namesakes, true_groups
 from searchjury.people import in_process
 from searchjury.people.certainty import Certainty
-from searchjury_jobs.explain_people import explain_groups
 from searchjury_jobs.night import Skip
 from searchjury_jobs.people import JOB, steps
 from searchjury_jobs.tables.feedback import QUERY_TRAFFIC, RESULT_LISTS
@@ -19,6 +18,7 @@ from searchjury_jobs.tables.people import (
     PERSON_COVERAGE,
     PERSON_GROUPS,
 )
+from searchjury_jobs.views.explain_people import explain_groups
 
 MARKED, LOGGED, PLACE, BRAND = "Zq Xv", "Kelly Flanagan", "Jane Hill", "Mary Smith"
 PAGES = namesakes(MARKED, [4, 3, 1]) + namesakes(LOGGED, [3, 3], 1)

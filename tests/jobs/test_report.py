@@ -17,12 +17,12 @@ from pandas.testing import assert_frame_equal
 from selectolax.lexbor import LexborHTMLParser
 
 from searchjury.formats import read_judgments
-from searchjury_jobs.journal import Journal
-from searchjury_jobs.storage import Location
+from searchjury_jobs.store.journal import Journal
+from searchjury_jobs.store.location import Location
+from searchjury_jobs.store.warehouse import Warehouse
 from searchjury_jobs.tables import all_tables
 from searchjury_jobs.tables.people import PERSON_GROUPS
 from searchjury_jobs.tables.report import JUDGING_QUEUE, METRIC_CHANGES, RUN_LISTS
-from searchjury_jobs.warehouse import Warehouse
 from support import ROOT, cli, rows_of
 
 FIRST, SECOND = date(2026, 1, 1), date(2026, 1, 2)

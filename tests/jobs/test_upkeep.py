@@ -8,8 +8,8 @@ from datetime import date
 import pyarrow.parquet as pq
 import pytest
 
-from searchjury_jobs.journal import JOB_NAMES
-from searchjury_jobs.manifest import FORMAT_VERSION
+from searchjury_jobs.store.journal import JOB_NAMES
+from searchjury_jobs.store.manifest import FORMAT_VERSION
 from searchjury_jobs.tables import all_tables
 from searchjury_jobs.tables.ingest import SEARCHES
 from searchjury_jobs.upkeep import forget

@@ -6,7 +6,7 @@ from searchjury.errors import GateClosed
 from searchjury_jobs.cli.options import settings_options
 from searchjury_jobs.ingest.check import check_input
 from searchjury_jobs.settings import Settings
-from searchjury_jobs.storage import Location
+from searchjury_jobs.store.location import Location
 
 
 @click.command()

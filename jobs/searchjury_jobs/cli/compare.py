@@ -55,9 +55,9 @@ def command(
             raise click.UsageError(
                 "an A/B test needs --date and --baseline, and takes no runs or options for runs"
             )
-        from searchjury_jobs.experiment import experiment
-        from searchjury_jobs.storage import Location
-        from searchjury_jobs.warehouse import Warehouse
+        from searchjury_jobs.store.location import Location
+        from searchjury_jobs.store.warehouse import Warehouse
+        from searchjury_jobs.views.experiment import experiment
 
         opened = Warehouse.open(Location.of(warehouse, settings))
         split = settings.evaluate.traffic_split

@@ -9,7 +9,7 @@ from searchjury.errors import UsageError
 from searchjury.synthetic import Regression, Scenario, write_input
 from searchjury_jobs.cli.options import settings_options
 from searchjury_jobs.settings import Settings
-from searchjury_jobs.storage import Location
+from searchjury_jobs.store.location import Location
 
 _INPUT, _MARK = "demo-input", "demo.txt"
 
@@ -24,9 +24,9 @@ def command(warehouse: str, searches: int, days: int, settings: Settings) -> Non
 
     The logs are written to demo-input in the warehouse. `--set seed=N` gives other ones.
     """
-    from searchjury_jobs.leaderboard import leaderboard
     from searchjury_jobs.nightly import run_nightly
-    from searchjury_jobs.warehouse import Warehouse
+    from searchjury_jobs.store.warehouse import Warehouse
+    from searchjury_jobs.views.leaderboard import leaderboard
 
     if "://" in warehouse:
         raise UsageError("the demo writes to a local folder; give --warehouse a path")

@@ -6,11 +6,11 @@ import click
 
 from searchjury.errors import UsageError, unknown
 from searchjury_jobs.cli.options import DAYS, warehouse_options
-from searchjury_jobs.export import judging_sheet, table_rows, write_csv, write_parquet
-from searchjury_jobs.published import Published, complete_nights
+from searchjury_jobs.store.warehouse import Warehouse
 from searchjury_jobs.tables import all_tables
 from searchjury_jobs.tables.report import JUDGING_QUEUE
-from searchjury_jobs.warehouse import Warehouse
+from searchjury_jobs.views.export import judging_sheet, table_rows, write_csv, write_parquet
+from searchjury_jobs.views.published import Published
 
 _WRITERS = {"csv": write_csv, "parquet": write_parquet}
 
@@ -40,11 +40,11 @@ def command(
     if (table := all_tables().get(name)) is None:
         raise unknown("table", name, all_tables())
     if table is JUDGING_QUEUE:
-        rows = judging_sheet(Published(warehouse, complete_nights(warehouse, days)[-1]))
+        rows = judging_sheet(Published(warehouse, warehouse.chosen_nights(days)[-1]))
     elif table.kind in ("state", "cache"):
         rows = table_rows(warehouse, table, None)
     else:
-        rows = table_rows(warehouse, table, complete_nights(warehouse, days))
+        rows = table_rows(warehouse, table, warehouse.chosen_nights(days))
     write = _WRITERS[format_ or ("parquet" if output.lower().endswith(".parquet") else "csv")]
     try:
         file = click.open_file(output, "wb")

@@ -7,10 +7,10 @@ import click
 
 from searchjury.errors import UsageError
 from searchjury_jobs.cli.options import warehouse_options
-from searchjury_jobs.lock import locked
 from searchjury_jobs.settings import Settings
+from searchjury_jobs.store.lock import locked
+from searchjury_jobs.store.warehouse import Warehouse
 from searchjury_jobs.upkeep.forget import forget
-from searchjury_jobs.warehouse import Warehouse
 
 _KINDS = ("user", "session", "document")
 _OUT_OF_REACH = """\

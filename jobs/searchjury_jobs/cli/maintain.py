@@ -6,10 +6,10 @@ from zoneinfo import ZoneInfo
 import click
 
 from searchjury_jobs.cli.options import warehouse_options
-from searchjury_jobs.lock import locked
 from searchjury_jobs.settings import Settings
+from searchjury_jobs.store.lock import locked
+from searchjury_jobs.store.warehouse import Warehouse
 from searchjury_jobs.upkeep.maintain import maintain
-from searchjury_jobs.warehouse import Warehouse
 
 
 @click.command()

@@ -8,7 +8,7 @@ import click
 from searchjury.errors import GateClosed
 from searchjury_jobs.cli.options import DAYS, settings_options
 from searchjury_jobs.settings import Settings
-from searchjury_jobs.storage import Location
+from searchjury_jobs.store.location import Location
 
 
 @click.command()
@@ -33,11 +33,11 @@ def command(
     settings: Settings,
 ) -> None:
     """Read the input, run every job and publish the night's tables."""
-    from searchjury_jobs.gate import regressions
-    from searchjury_jobs.leaderboard import leaderboard
     from searchjury_jobs.nightly import run_nightly
+    from searchjury_jobs.store.warehouse import Warehouse
     from searchjury_jobs.tables.ingest import SEARCHES
-    from searchjury_jobs.warehouse import Warehouse
+    from searchjury_jobs.views.gate import regressions
+    from searchjury_jobs.views.leaderboard import leaderboard
 
     if master:
         spark = settings.spark.model_copy(update={"master": master})

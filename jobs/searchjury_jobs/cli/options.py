@@ -70,8 +70,8 @@ def warehouse_options(command: Command) -> Command:
     def with_warehouse(
         warehouse: str, config: Path | None, assignments: tuple[str, ...], **others: Any
     ) -> Any:
-        from searchjury_jobs.storage import Location
-        from searchjury_jobs.warehouse import Warehouse
+        from searchjury_jobs.store.location import Location
+        from searchjury_jobs.store.warehouse import Warehouse
 
         # Loading the settings would double the time of a quick command.
         settings = _load(config, assignments) if takes_settings or config or assignments else None

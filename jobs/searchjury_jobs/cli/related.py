@@ -8,8 +8,8 @@ import click
 
 from searchjury.errors import SearchjuryError
 from searchjury_jobs.cli.options import DAYS, warehouse_options
-from searchjury_jobs.suggestions import Answer, look_up, mined_sources
-from searchjury_jobs.warehouse import Warehouse
+from searchjury_jobs.store.warehouse import Warehouse
+from searchjury_jobs.views.suggestions import Answer, look_up, mined_sources
 
 _HEADER = "rank    narrowed     widened  support       lift  keyword"
 _ROW = "{rank:4} {narrowed_hits:11} {widened_hits:11} {support:8.3f} {lift:10.1f}  {related}"

@@ -5,9 +5,9 @@ from datetime import date
 import click
 
 from searchjury_jobs.cli.options import DAYS, warehouse_options
-from searchjury_jobs.page import report_file, write_report
 from searchjury_jobs.settings import Settings
-from searchjury_jobs.warehouse import Warehouse
+from searchjury_jobs.store.warehouse import Warehouse
+from searchjury_jobs.views.page import report_file, write_report
 
 
 @click.command()

@@ -2,7 +2,7 @@
 
 import click
 
-from searchjury_jobs import jars
+from searchjury_jobs.spark import jars
 
 
 @click.command()

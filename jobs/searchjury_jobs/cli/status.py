@@ -5,8 +5,8 @@ from datetime import date
 import click
 
 from searchjury_jobs.cli.options import DAYS, warehouse_options
-from searchjury_jobs.journal import NIGHTLY, Journal
-from searchjury_jobs.warehouse import Warehouse
+from searchjury_jobs.store.journal import NIGHTLY, Journal
+from searchjury_jobs.store.warehouse import Warehouse
 
 
 @click.command()

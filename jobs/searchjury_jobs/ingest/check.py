@@ -16,7 +16,7 @@ from searchjury.formats.reader import Reader
 from searchjury_jobs.ingest.files import FOLDERS, InputFile, list_input, no_data, read_options
 from searchjury_jobs.ingest.tally import Tally, main_reasons, problems
 from searchjury_jobs.settings import Settings
-from searchjury_jobs.storage import Location
+from searchjury_jobs.store.location import Location
 
 # Files are read whole up to this much text in all. Of more, each file's start is read.
 _WHOLE_BYTES = 200 << 20

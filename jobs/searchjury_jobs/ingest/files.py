@@ -9,7 +9,7 @@ from searchjury.formats.reader import Reader, is_input
 from searchjury.formats.records import ReadOptions
 from searchjury.formats.source import Source
 from searchjury_jobs.settings import Settings
-from searchjury_jobs.storage import Location
+from searchjury_jobs.store.location import Location
 
 FOLDERS = tuple(NATIVE)
 

@@ -20,14 +20,14 @@ from searchjury_jobs.ingest.logs import LogStore
 from searchjury_jobs.ingest.parse import Parsed, Parser, Piece
 from searchjury_jobs.ingest.state import StateStore
 from searchjury_jobs.ingest.tally import Tally, problems
-from searchjury_jobs.manifest import Manifest
 from searchjury_jobs.night import Job, Night
-from searchjury_jobs.privacy import Privacy
-from searchjury_jobs.session import on_executors, parallelism
+from searchjury_jobs.spark.session import on_executors, parallelism
+from searchjury_jobs.store.manifest import Manifest
+from searchjury_jobs.store.privacy import Privacy
+from searchjury_jobs.store.warehouse import DataFile, Warehouse
 from searchjury_jobs.tables import all_tables
 from searchjury_jobs.tables.base import RUN_ID
 from searchjury_jobs.tables.ingest import REJECTS
-from searchjury_jobs.warehouse import DataFile, Warehouse
 
 OUTCOMES = ("stored", "duplicate", "not_a_search", "expired", "rejected")
 # Queries come first, since judgments may name a query by its text.

@@ -13,9 +13,9 @@ from searchjury.formats.fields import LOGS
 from searchjury_jobs.ingest.files import InputFile, read_options
 from searchjury_jobs.settings import Settings
 from searchjury_jobs.settings.load import digest
-from searchjury_jobs.storage import Location
+from searchjury_jobs.store.location import Location
+from searchjury_jobs.store.warehouse import Warehouse
 from searchjury_jobs.tables.ingest import LEDGER
-from searchjury_jobs.warehouse import Warehouse
 
 _SEAL_BYTES = 64 << 10
 # A shorter file is read whole again when it grows.

@@ -9,13 +9,13 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
+from searchjury_jobs.feedback.pages import best_page_first
 from searchjury_jobs.ingest.parse import LOG_KEYS
-from searchjury_jobs.journal import mark_delivery
-from searchjury_jobs.logs import best_page_first
 from searchjury_jobs.night import Night
+from searchjury_jobs.store.journal import mark_delivery
+from searchjury_jobs.store.warehouse import DRIVER_ROWS, DataFile, count_rows
 from searchjury_jobs.tables.base import Table
 from searchjury_jobs.tables.ingest import EVENTS, SEARCHES
-from searchjury_jobs.warehouse import DRIVER_ROWS, DataFile, count_rows
 
 # More files than this in one delivery are merged as they are stored.
 _MANY_FILES = 256

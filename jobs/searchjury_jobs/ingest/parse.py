@@ -19,9 +19,9 @@ from searchjury.formats.records import ReadOptions
 from searchjury.formats.sql import compute
 from searchjury_jobs.ingest.files import InputFile
 from searchjury_jobs.ingest.tally import Tally
-from searchjury_jobs.privacy import Privacy
-from searchjury_jobs.storage import Location
-from searchjury_jobs.warehouse import SCRATCH, DataFile, write_file
+from searchjury_jobs.store.location import Location
+from searchjury_jobs.store.privacy import Privacy
+from searchjury_jobs.store.warehouse import SCRATCH, DataFile, write_file
 
 LOG_KEYS = {"searches": "search_id", "events": "event_key"}
 _HELD_BYTES = 96 << 20

@@ -8,9 +8,9 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from searchjury.formats.state import KEYS, settle
 from searchjury.text import fold_all
 from searchjury_jobs.night import Night
+from searchjury_jobs.store.warehouse import DRIVER_ROWS, DataFile, count_rows
 from searchjury_jobs.tables.base import COUNT, FLAG, Table
 from searchjury_jobs.tables.ingest import JUDGMENTS, QUERIES, RUNS
-from searchjury_jobs.warehouse import DRIVER_ROWS, DataFile, count_rows
 
 _DRIVER_BYTES = 32 << 20
 _BUCKET_BYTES = 16 << 20

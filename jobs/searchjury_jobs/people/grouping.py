@@ -13,8 +13,8 @@ from searchjury.people import evidence, in_process
 from searchjury.people.training import Choice, choose_model
 from searchjury_jobs.night import Night
 from searchjury_jobs.people import steps
-from searchjury_jobs.session import parallelism
 from searchjury_jobs.shared_steps import engine_lists
+from searchjury_jobs.spark.session import parallelism
 from searchjury_jobs.tables.ingest import DOCUMENTS, PEOPLE
 from searchjury_jobs.tables.models import MODEL_VALIDATION, MODELS
 from searchjury_jobs.tables.people import (

@@ -12,7 +12,7 @@ from searchjury.people.rarity import FULL_NAME
 from searchjury.people.recognition import MIN_PERSONAL_SHARE
 from searchjury.people.training import SAMPLE_CITATIONS, SAMPLE_QUERIES
 from searchjury.relational import union
-from searchjury_jobs.session import parallelism
+from searchjury_jobs.spark.session import parallelism
 
 KEYS = ["query_id", "doc_id"]
 

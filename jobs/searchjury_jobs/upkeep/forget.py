@@ -13,12 +13,12 @@ import pyarrow.compute as pc
 
 from searchjury.arrays import flatten, nest, offsets_of, owners
 from searchjury.formats.records import marks
-from searchjury_jobs.journal import mark_delivery, new_run_id
-from searchjury_jobs.manifest import Manifest
-from searchjury_jobs.page import write_report
-from searchjury_jobs.privacy import Privacy
-from searchjury_jobs.session import log_file, on_executors, spark_session
 from searchjury_jobs.settings import Settings
+from searchjury_jobs.spark.session import log_file, on_executors, spark_session
+from searchjury_jobs.store.journal import mark_delivery, new_run_id
+from searchjury_jobs.store.manifest import Manifest
+from searchjury_jobs.store.privacy import Privacy
+from searchjury_jobs.store.warehouse import REPORTS, SCRATCH, Warehouse
 from searchjury_jobs.tables import all_tables
 from searchjury_jobs.tables.base import Table
 from searchjury_jobs.tables.feedback import QUERY_TRAFFIC
@@ -26,7 +26,7 @@ from searchjury_jobs.tables.ingest import DOCUMENTS, EVENTS, JUDGMENTS, QUERIES,
 from searchjury_jobs.tables.keywords import KEYWORD_RECORDS
 from searchjury_jobs.tables.people import PERSON_GROUPS
 from searchjury_jobs.upkeep.rewrite import Spread, rewrite
-from searchjury_jobs.warehouse import REPORTS, SCRATCH, Warehouse
+from searchjury_jobs.views.page import write_report
 
 # A larger warehouse is rewritten on Spark's executors.
 _DRIVER_BYTES = 1 << 30

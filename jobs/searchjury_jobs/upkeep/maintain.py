@@ -6,15 +6,15 @@ from datetime import date, timedelta
 
 import pyarrow.compute as pc
 
-from searchjury_jobs.manifest import Manifest
-from searchjury_jobs.session import log_file, spark_session
 from searchjury_jobs.settings import Settings
+from searchjury_jobs.spark.session import log_file, spark_session
+from searchjury_jobs.store.manifest import Manifest
+from searchjury_jobs.store.warehouse import REPORTS, Warehouse, count_rows
 from searchjury_jobs.tables import all_tables
 from searchjury_jobs.tables.base import Table
 from searchjury_jobs.tables.ingest import DELIVERIES, DOCUMENTS
 from searchjury_jobs.tables.nights import NIGHTS
 from searchjury_jobs.upkeep.rewrite import rewrite
-from searchjury_jobs.warehouse import REPORTS, Warehouse, count_rows
 
 _SMALL_FILE_BYTES = 32 << 20
 _SMALL_FILES = 4

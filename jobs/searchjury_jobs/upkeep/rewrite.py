@@ -8,9 +8,9 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from searchjury_jobs.storage import Location
+from searchjury_jobs.store.location import Location
+from searchjury_jobs.store.warehouse import DataFile, Warehouse, count_rows, write_file
 from searchjury_jobs.tables.base import RUN_ID, Table
-from searchjury_jobs.warehouse import DataFile, Warehouse, count_rows, write_file
 
 Edit = Callable[[pa.Table], pa.Table]
 Spread = Callable[[Callable[[DataFile], list[DataFile]], list[DataFile]], Iterable[list[DataFile]]]

@@ -19,6 +19,7 @@ from searchjury.keywords import roc
 from searchjury.keywords.options import Options
 from searchjury.keywords.rules import Rules
 from searchjury.text import fold
+from searchjury_jobs.store.warehouse import Warehouse
 from searchjury_jobs.tables.base import TEXTS, Table
 from searchjury_jobs.tables.keywords import (
     KEYWORD_HITS,
@@ -27,7 +28,6 @@ from searchjury_jobs.tables.keywords import (
     KEYWORD_SOURCES,
     RELATED_KEYWORDS,
 )
-from searchjury_jobs.warehouse import Warehouse
 
 COLUMNS = ("rank", "related", "narrowed_hits", "widened_hits", "support", "lift")
 

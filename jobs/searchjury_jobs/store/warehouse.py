@@ -23,8 +23,8 @@ from deltalake.exceptions import TableNotFoundError
 from deltalake.transaction import AddAction, RemoveAction
 
 from searchjury.errors import SearchjuryError, UsageError
-from searchjury_jobs.manifest import Manifest
-from searchjury_jobs.storage import Location
+from searchjury_jobs.store.location import Location
+from searchjury_jobs.store.manifest import Manifest
 from searchjury_jobs.tables.base import DATE, RUN_ID, Table
 from searchjury_jobs.tables.nights import NIGHTS
 

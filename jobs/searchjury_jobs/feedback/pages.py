@@ -7,8 +7,8 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from searchjury_jobs.night import Night
+from searchjury_jobs.store.warehouse import DRIVER_ROWS
 from searchjury_jobs.tables.ingest import SEARCHES
-from searchjury_jobs.warehouse import DRIVER_ROWS
 
 _FACTS = (
     "timestamp",

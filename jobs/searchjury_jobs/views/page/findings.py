@@ -5,14 +5,14 @@ from typing import Any
 
 import pandas as pd
 
-from searchjury_jobs.page import charts
-from searchjury_jobs.page.queries import titles
-from searchjury_jobs.published import Published
 from searchjury_jobs.tables.keywords import KEYWORD_ROC, RELATED_KEYWORDS
 from searchjury_jobs.tables.learn import RULES
 from searchjury_jobs.tables.models import MODEL_VALIDATION
 from searchjury_jobs.tables.people import PERSON_GROUPS
 from searchjury_jobs.tables.report import JUDGING_QUEUE
+from searchjury_jobs.views.page import charts
+from searchjury_jobs.views.page.queries import titles
+from searchjury_jobs.views.published import Published
 
 _PAIRS, _RULES, _NAMES, _PEOPLE, _PAGES, _KEYWORDS, _RELATED = 5, 8, 8, 6, 3, 10, 5
 _PERSON_QUERIES = """

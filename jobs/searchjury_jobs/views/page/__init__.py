@@ -12,13 +12,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from searchjury.evaluation.tables import printable
-from searchjury_jobs.journal import Journal
-from searchjury_jobs.page import findings, moves, quality, queries, standings, trust
-from searchjury_jobs.page.floor import Floor
-from searchjury_jobs.published import Published
 from searchjury_jobs.settings import Settings
-from searchjury_jobs.storage import Location
-from searchjury_jobs.warehouse import REPORTS, Warehouse
+from searchjury_jobs.store.journal import Journal
+from searchjury_jobs.store.location import Location
+from searchjury_jobs.store.warehouse import REPORTS, Warehouse
+from searchjury_jobs.views.page import findings, moves, quality, queries, standings, trust
+from searchjury_jobs.views.page.floor import Floor
+from searchjury_jobs.views.published import Published
 
 _LONGEST_TEXT = 300
 

@@ -4,8 +4,8 @@ from datetime import date
 
 from searchjury.evaluation.grid import WHOLE
 from searchjury.evaluation.tables import render, with_interval
+from searchjury_jobs.store.warehouse import Warehouse
 from searchjury_jobs.tables.evaluate import ENGINE_COMPARISONS, ENGINE_METRICS
-from searchjury_jobs.warehouse import Warehouse
 
 
 def leaderboard(warehouse: Warehouse, day: date) -> str:

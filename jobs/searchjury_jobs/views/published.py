@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from searchjury.relational import among
+from searchjury_jobs.store.warehouse import Warehouse
 from searchjury_jobs.tables.base import Table
-from searchjury_jobs.warehouse import Warehouse
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ from typing import Any
 from searchjury.evaluation.grid import WHOLE
 from searchjury.relational import among, union
 from searchjury.usual import cut, most_shown
-from searchjury_jobs.page.standings import Board
-from searchjury_jobs.privacy import FORGOTTEN
-from searchjury_jobs.published import Published
+from searchjury_jobs.store.privacy import FORGOTTEN
 from searchjury_jobs.tables.evaluate import ENGINE_METRICS, QUERY_METRICS
 from searchjury_jobs.tables.feedback import FEEDBACK, FEEDBACK_GRADES, QUERY_TRAFFIC, RESULT_LISTS
 from searchjury_jobs.tables.ingest import DOCUMENTS, JUDGMENTS
 from searchjury_jobs.tables.report import RUN_LISTS
+from searchjury_jobs.views.page.standings import Board
+from searchjury_jobs.views.published import Published
 
 Lists = dict[tuple[str, str], list[str]]
 _QUERIES, _DEPTH = 10, 10

@@ -7,10 +7,10 @@ import pandas as pd
 
 from searchjury.changes.verdicts import BETTER, WORSE
 from searchjury.evaluation.grid import WHOLE
-from searchjury_jobs.page.queries import Results, usual_lists
-from searchjury_jobs.page.standings import MOST_ENGINES
-from searchjury_jobs.published import Published
 from searchjury_jobs.tables.report import METRIC_CHANGES
+from searchjury_jobs.views.page.queries import Results, usual_lists
+from searchjury_jobs.views.page.standings import MOST_ENGINES
+from searchjury_jobs.views.published import Published
 
 _MOVES, _QUERIES, _SEGMENTS = 12, 8, 4
 

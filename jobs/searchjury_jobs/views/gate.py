@@ -4,8 +4,8 @@ from datetime import date
 
 from searchjury.changes.verdicts import WORSE
 from searchjury.evaluation.tables import printable
+from searchjury_jobs.store.warehouse import Warehouse
 from searchjury_jobs.tables.report import METRIC_CHANGES
-from searchjury_jobs.warehouse import Warehouse
 
 
 def regressions(warehouse: Warehouse, day: date) -> list[str]:

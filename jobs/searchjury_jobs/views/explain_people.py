@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from datetime import date
 from typing import Any
 
+from searchjury_jobs.store.warehouse import Warehouse
 from searchjury_jobs.tables.people import CITATION_PAIRS, PERSON_GROUPS
-from searchjury_jobs.warehouse import Warehouse
 
 Row = dict[str, Any]
 _PEOPLE_SHOWN, _RESULTS_SHOWN = 20, 5

@@ -11,10 +11,10 @@ from searchjury.pools import Pools, spoken
 from searchjury.rankers.evidence import complete, pools_of
 from searchjury.rankers.fitted import Fitted
 from searchjury_jobs import voting
+from searchjury_jobs.store.warehouse import Warehouse
 from searchjury_jobs.tables.aggregate import RANKINGS
 from searchjury_jobs.tables.base import Table
 from searchjury_jobs.tables.models import MODEL_VALIDATION, MODELS
-from searchjury_jobs.warehouse import Warehouse
 
 _VOTERS_SHOWN = 8
 

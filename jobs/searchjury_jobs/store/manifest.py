@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
 from searchjury.errors import SearchjuryError
-from searchjury_jobs.storage import Location
+from searchjury_jobs.store.location import Location
 
 FORMAT_VERSION = 1
 _FILE = "_searchjury.json"

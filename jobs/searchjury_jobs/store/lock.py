@@ -13,7 +13,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from searchjury.errors import SearchjuryError
-from searchjury_jobs.storage import Location
+from searchjury_jobs.store.location import Location
 
 Check = Callable[[], None]
 

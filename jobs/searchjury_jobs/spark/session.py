@@ -13,10 +13,10 @@ import pyarrow as pa
 from platformdirs import user_log_path
 from pyspark.sql import SparkSession
 
-from searchjury_jobs import jars
 from searchjury_jobs.settings import Settings
 from searchjury_jobs.settings.load import digest
-from searchjury_jobs.storage import Location
+from searchjury_jobs.spark import jars
+from searchjury_jobs.store.location import Location
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -13,9 +13,9 @@ from searchjury.evaluation.pair_sums import CONSENSUS
 from searchjury.evaluation.traffic_sums import FEEDBACK
 from searchjury.evaluation.verdicts import NO_DIFFERENCE, UNDECIDED
 from searchjury.measures.logged import LOG_MEASURES
-from searchjury_jobs.page import charts
-from searchjury_jobs.published import Published
 from searchjury_jobs.tables.evaluate import ENGINE_COMPARISONS, ENGINE_METRICS
+from searchjury_jobs.views.page import charts
+from searchjury_jobs.views.published import Published
 
 MOST_ENGINES, MOST_MEASURES = 100, 16
 _MATRIX, _SEGMENTS, _TREND_NIGHTS = 60, 10, 30

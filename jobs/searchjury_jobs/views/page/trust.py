@@ -7,11 +7,11 @@ import pandas as pd
 
 from searchjury.evaluation.pair_sums import CONSENSUS
 from searchjury.evaluation.traffic import SPLIT_LEVEL
-from searchjury_jobs.page import charts
-from searchjury_jobs.page.standings import MOST_MEASURES, Board
-from searchjury_jobs.published import Published
 from searchjury_jobs.tables.evaluate import MEASURE_RELIABILITY
 from searchjury_jobs.tables.models import MODEL_VALIDATION, MODELS
+from searchjury_jobs.views.page import charts
+from searchjury_jobs.views.page.standings import MOST_MEASURES, Board
+from searchjury_jobs.views.published import Published
 
 # With less gain than this on documents seen at two ranks, the prior outweighs the log.
 _FEW_SWAPS = 50

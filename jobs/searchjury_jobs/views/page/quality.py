@@ -3,11 +3,11 @@
 from collections import defaultdict
 from typing import Any
 
-from searchjury_jobs.journal import JOB_NAMES, Journal
-from searchjury_jobs.published import Published
+from searchjury_jobs.store.journal import JOB_NAMES, Journal
 from searchjury_jobs.tables.evaluate import ENGINE_TRAFFIC
 from searchjury_jobs.tables.feedback import USER_TRAFFIC
 from searchjury_jobs.tables.ingest import REJECTS
+from searchjury_jobs.views.published import Published
 
 _REJECTS = """
     SELECT field, reason, count(*) AS records, min(source_file) AS file,

@@ -6,9 +6,9 @@ from datetime import UTC, date, datetime
 
 import pyarrow as pa
 
+from searchjury_jobs.store.warehouse import DataFile, Warehouse, write_file
 from searchjury_jobs.tables.ingest import DELIVERIES
 from searchjury_jobs.tables.nights import NIGHTS
-from searchjury_jobs.warehouse import DataFile, Warehouse, write_file
 
 JOB_NAMES = (
     *("ingest", "feedback", "signals", "learn", "aggregate"),

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from searchjury.relational import total
 from searchjury.text import fold_all
-from searchjury_jobs.published import Published
 from searchjury_jobs.tables.ingest import QUERIES, RUNS, SEARCHES
+from searchjury_jobs.views.published import Published
 
 # Earlier nights are looked at only while all the nights read have no more searches than this.
 _SEARCHES_READ = 2_000_000

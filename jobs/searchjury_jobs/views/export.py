@@ -11,12 +11,12 @@ import pyarrow.parquet as pq
 
 from searchjury.formats.spreadsheet import guard
 from searchjury.formats.sql import compute
-from searchjury_jobs.published import Published
+from searchjury_jobs.store.warehouse import Warehouse
 from searchjury_jobs.tables.base import Table
 from searchjury_jobs.tables.feedback import QUERY_TRAFFIC
 from searchjury_jobs.tables.ingest import DOCUMENTS, QUERIES
 from searchjury_jobs.tables.report import JUDGING_QUEUE
-from searchjury_jobs.warehouse import Warehouse
+from searchjury_jobs.views.published import Published
 
 _SHEET = pa.schema(
     {"rank": pa.int32(), "grade": pa.float64()}

@@ -10,8 +10,8 @@ from searchjury.evaluation.traffic import check_split, clustered_tests, log_figu
 from searchjury.evaluation.traffic_sums import user_sums
 from searchjury.evaluation.verdicts import decide, with_baseline
 from searchjury.measures.logged import LOG_MEASURES
+from searchjury_jobs.store.warehouse import Warehouse
 from searchjury_jobs.tables.feedback import TRAFFIC_COUNTS, USER_TRAFFIC
-from searchjury_jobs.warehouse import Warehouse
 
 
 def experiment(

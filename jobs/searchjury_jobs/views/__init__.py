@@ -1,0 +1,1 @@
+"""What reads a published night. Nothing here needs a JVM."""
