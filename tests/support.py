@@ -10,6 +10,7 @@ from searchjury_jobs.cli import main
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = Path(os.environ.get("SEARCHJURY_DATA", ROOT.parent / "shared" / "data"))
+FRACTION = r"-?\d+(?:\.\d+(?:e-?\d+)?|e-\d+)"
 
 
 def public_data(name):
@@ -32,6 +33,15 @@ def rows_of(warehouse, table, days=None):
     rows = rows.drop(columns=["user_key", "session_key"], errors="ignore")
     for name in rows.select_dtypes(object):
         rows[name] = rows[name].map(lambda v: str(v.tolist() if hasattr(v, "tolist") else v))
+    for name in {"scores", "model"} & set(rows):
+        # The fractions within a list or a JSON text get rows of their own.
+        rows["fraction"] = (
+            rows[name].str.findall(FRACTION).map(lambda found: list(enumerate(found)))
+        )
+        rows[name] = rows[name].str.replace(FRACTION, "#", regex=True).map(hash)
+        rows = rows.explode("fraction", ignore_index=True)
+        rows["place"] = rows["fraction"].map(lambda pair: pair[0], "ignore").astype("Int64")
+        rows["fraction"] = rows["fraction"].map(lambda pair: pair[1], "ignore").astype(float)
     exact = list(rows.select_dtypes(exclude=float))
     order = rows.round(6).sort_values(exact + list(rows.select_dtypes(float))).index
     return rows.loc[order].reset_index(drop=True)
@@ -44,11 +54,7 @@ def assert_same_results(ours, theirs, days=None, but=()):
     ours, theirs = (w if isinstance(w, dict) else snapshot(w, days) for w in (ours, theirs))
     assert any(len(rows) for rows in ours.values())
     for name in ours.keys() - set(but):
-        mine, other = ours[name], theirs[name]
-        if name == "models":
-            # The JSON holds numbers with all their digits.
-            mine, other = (rows.drop(columns="model") for rows in (mine, other))
-        assert_frame_equal(mine, other, rtol=1e-9, atol=1e-9, obj=name)
+        assert_frame_equal(ours[name], theirs[name], rtol=1e-9, atol=1e-9, obj=name)
 
 
 def snapshot(warehouse, days=None):

@@ -26,6 +26,8 @@ with tempfile.TemporaryDirectory() as name:
     root = Location.of(folder / "warehouse")
     run_nightly(Location.of(folder / "input"), root, scenario.dates[:1], Settings())
     rows = {name: count_rows(Warehouse(root).files(table)) for name, table in all_tables().items()}
+    for log in folder.glob("warehouse/*/_delta_log/*.json"):
+        log.write_text(log.read_text().replace(name, ""))
     (folder / "rows.json").write_text(json.dumps(rows))
     with tarfile.open(
         Path(__file__).with_name(f"warehouse-{FORMAT_VERSION}.tar.xz"), "x:xz"

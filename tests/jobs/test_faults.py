@@ -82,8 +82,9 @@ def test_a_killed_driver_frees_the_lock_and_its_night_does_not_count(shop):
     assert shop.warehouse.complete_nights() == []
 
     assert "still incomplete" in shop.nightly(only="evaluate", status=1).stderr
-    shop.nightly()
-    assert states(shop) == ["complete"]
+    # The next night's run heals it too.
+    shop.nightly(2)
+    assert states(shop) == ["complete", "complete"]
     assert_same_results(shop.warehouse, before)
 
 

@@ -200,3 +200,14 @@ def test_check_says_how_each_file_is_read_and_what_would_stop_the_night(shop):
 
     shop.write("events/a.csv", "id,when\n1,2\n")
     assert "events/a.csv" in cli("check", "--input", shop.input, status=3).stderr
+
+
+def test_paths_are_text_and_folders_may_be_links(shop, tmp_path):
+    odd = "é's [1] {a,b} 100%25 #2?"
+    shop.write(f"elsewhere/{odd}.jsonl", [search("s1")])
+    shop.write("Events/a.jsonl", [click("s1")])
+    (shop.input / "searches").symlink_to(shop.input / "elsewhere")
+    shop.root = tmp_path / odd
+    shop.nightly(spark__small_on_driver=False)
+    assert shop.clicks() == {"b": 1}
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["input", odd]

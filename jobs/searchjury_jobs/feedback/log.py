@@ -10,8 +10,8 @@ from pyspark.sql import functions as F
 from searchjury.feedback.actions import WEIGHTS, Weighing
 from searchjury.feedback.counts import TALLIES, tally
 from searchjury.relational import Frame
-from searchjury_jobs.feedback.pages import whole_searches
 from searchjury_jobs.ingest.logs import around
+from searchjury_jobs.ingest.pages import whole_searches
 from searchjury_jobs.night import Night
 from searchjury_jobs.spark.session import parallelism
 from searchjury_jobs.store.warehouse import SCRATCH, DataFile, write_file

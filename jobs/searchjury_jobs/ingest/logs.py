@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from searchjury_jobs.feedback.pages import best_page_first
+from searchjury_jobs.ingest.pages import best_page_first
 from searchjury_jobs.ingest.parse import LOG_KEYS
 from searchjury_jobs.night import Night
 from searchjury_jobs.store.journal import mark_delivery

@@ -98,7 +98,8 @@ class Journal:
     def withdraw(self, day: date, run_id: str, jobs: Sequence[str]) -> list[str]:
         """Make the night incomplete. Return other jobs that a killed run left half published."""
         torn = self.last(day, NIGHTLY, "publishing")
-        others = [job for job in (torn.pending if torn else []) if job not in jobs]
+        # Ingest publishes one table, so it cannot be left half done.
+        others = [job for job in (torn.pending if torn else []) if job not in ("ingest", *jobs)]
         earlier = [
             replace(row, status="replaced")
             if row.job == NIGHTLY and row.status in ("complete", "publishing")

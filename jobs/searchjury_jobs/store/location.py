@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 import pyarrow as pa
 from pyarrow import fs
@@ -69,6 +69,16 @@ class Location:
     def spark_uri(self) -> str:
         """The address for Spark, whose default file system may be another."""
         return (self.prefix or "file://") + self.path
+
+    @property
+    def spark_pattern(self) -> str:
+        """The address for Spark's readers, which take it as a pattern."""
+        return re.sub(r"([\\*?{}\[\]])", r"\\\1", self.spark_uri)
+
+    @property
+    def uri(self) -> str:
+        """The address for delta-rs, which decodes it."""
+        return (self.prefix or "file://") + quote(self.path)
 
     @property
     def hadoop_conf(self) -> dict[str, str]:

@@ -71,6 +71,7 @@ class Warehouse:
     def __init__(self, root: Location, check_lock: Callable[[], None] = lambda: None) -> None:
         self.root, self.check_lock = root, check_lock
         self._opened: dict[str, DeltaTable] = {}
+        self._listed: dict[Table, tuple[int, list[DataFile]]] = {}
 
     @classmethod
     def open(cls, root: Location) -> "Warehouse":
@@ -95,7 +96,7 @@ class Warehouse:
             if not (place / "_delta_log").exists():
                 return None
             try:
-                self._opened[table.name] = DeltaTable(str(place), storage_options=place.options)
+                self._opened[table.name] = DeltaTable(place.uri, storage_options=place.options)
             except TableNotFoundError:
                 return None
         return self._opened[table.name]
@@ -105,7 +106,7 @@ class Warehouse:
         if self.delta(table) is None:
             place = self.root / table.name
             self._opened[table.name] = DeltaTable.create(
-                str(place),
+                place.uri,
                 table.stored_schema,
                 partition_by=[column.name for column in table.partitions],
                 description=table.comment,
@@ -120,14 +121,20 @@ class Warehouse:
     def files(self, table: Table, days: Iterable[date] | None = None) -> list[DataFile]:
         """List the table's committed files, on these days or on all."""
         delta = self.delta(table)
-        if delta is None or not delta.file_uris():
+        if delta is None:
             return []
+        if self._listed.get(table, (None, []))[0] != delta.version():
+            self._listed[table] = delta.version(), self._list(table, delta)
+        wanted = None if days is None else set(days)
+        return [file for file in self._listed[table][1] if wanted is None or file.day in wanted]
+
+    def _list(self, table: Table, delta: DeltaTable) -> list[DataFile]:
         if delta.protocol().min_reader_version > 1:
             raise SearchjuryError(
                 f"{self.root / table.name} was given a Delta feature above reader version 1, such "
                 "as deletion vectors; remove it with ALTER TABLE ... DROP FEATURE"
             )
-        wanted = None if days is None else set(days)
+        actions = pa.table(delta.get_add_actions(flatten=True)) if delta.file_uris() else None
         return [
             DataFile(
                 f"{table.name}/{unquote(action['path'])}",
@@ -136,8 +143,7 @@ class Warehouse:
                 action["partition.date"],
                 action.get("partition.job"),
             )
-            for action in pa.table(delta.get_add_actions(flatten=True)).to_pylist()
-            if wanted is None or action["partition.date"] in wanted
+            for action in (actions.to_pylist() if actions else [])
         ]
 
     def read(
@@ -227,7 +233,7 @@ class Warehouse:
 
         if not files:
             return empty_frame(spark, schema)
-        paths = [(self.root / file.path).spark_uri for file in files]
+        paths = [(self.root / file.path).spark_pattern for file in files]
         return spark.read.schema(from_arrow_schema(schema)).parquet(*paths)
 
     def staged_rows(self, schema: pa.Schema, files: Sequence[DataFile]) -> pa.Table:
@@ -245,7 +251,9 @@ class Warehouse:
         """Compute a frame into files that go when the run ends. Return it, and its row count."""
         folder = f"{SCRATCH}/{run_id}/{uuid.uuid4().hex[:8]}"
         rows.write.parquet((self.root / folder).spark_uri)
-        kept = rows.sparkSession.read.schema(rows.schema).parquet((self.root / folder).spark_uri)
+        kept = rows.sparkSession.read.schema(rows.schema).parquet(
+            (self.root / folder).spark_pattern
+        )
         count = count_rows(self._written(folder, date.min, None))
         # Spark's planner drops the joins with a frame that it knows to be empty.
         return (kept if count else kept.limit(0)), count
