@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as csv
 import pyarrow.parquet as pq
+from pyarrow.fs import LocalFileSystem
 
 import searchjury
 from harness import SEARCHJURY, Timing, options, show, time_call, time_command
@@ -206,8 +207,9 @@ def spark(seed, scale, folder):
     from searchjury.evaluation.scoring import Scorer
     from searchjury.inputs import as_judgments, as_lists
     from searchjury.measures import resolve
+    from searchjury.stored import Stored
     from searchjury_jobs.settings import Settings
-    from searchjury_jobs.spark.session import spark_session
+    from searchjury_jobs.spark.session import parallelism, spark_session
 
     judgments, runs = synthetic(seed, 4, round(50_000 * scale), 100, 20)
     lists = as_lists(runs)
@@ -237,7 +239,10 @@ def spark(seed, scale, folder):
         def score():
             # As in the job, a reference of this size goes to the executors whole.
             references = {"judgments": pq.read_table(folder / "judgments")}
-            return scorer.query_values(scorer.score(stored["lists"], references))
+            sizes = {str(folder / "lists"): (folder / "lists").stat().st_size}
+            columns = ["engine", "query_id", "doc_ids"]
+            files = Stored(session, LocalFileSystem(), sizes, columns, parallelism(session))
+            return scorer.query_values(scorer.score(stored["lists"].limit(0), references, files))
 
         ours, values = timed(score, "ours")
         peer, expected = timed(lambda: session.sql(SPARK_SQL), "sql")

@@ -1,6 +1,7 @@
 """The evaluate job: how good each engine is, against each reference and in the log."""
 
 from dataclasses import dataclass, field
+from functools import partial
 
 import pandas as pd
 import pyarrow as pa
@@ -14,6 +15,7 @@ from searchjury.evaluation.segments import additive
 from searchjury.evaluation.traffic import check_split, clustered_tests, log_figures
 from searchjury.evaluation.traffic_sums import FEEDBACK, log_query_values, query_counts, user_sums
 from searchjury.evaluation.verdicts import decide, engine_figures, paired_tests
+from searchjury.frames import is_spark
 from searchjury.relational import Frame, among, collect, join, total, union, where
 from searchjury_jobs.night import Job, Night, Skip
 from searchjury_jobs.reader import Reader
@@ -41,6 +43,7 @@ VALID_TAU = 0.7
 COVERED_SHARE = 0.5
 SENT_ROWS, SENT_BYTES = 2_000_000, 24 << 20
 
+_RUN_COLUMNS = ["engine", "query_id", "doc_ids"]
 _COUNTS = [column.name for column in TRAFFIC_COUNTS]
 _INPUT = (RUNS, RESULT_LISTS, QUERY_TRAFFIC, USER_TRAFFIC, QUERIES, *REFERENCES.values())
 
@@ -130,7 +133,7 @@ def _score_lists(
     measures = night.settings.evaluate.list_measures()
     runs = [compared_runs(read)] if night.rows(RUNS) else []
     scorer, lists = Scorer(measures), union([*runs, read(RESULT_LISTS)])
-    scored = read.keep(scorer.score(lists, references))
+    scored = read.keep(_scored(read, scorer, lists, references))
     night.put(QUERY_METRICS, scorer.query_values(scored))
     sums = pair_sums(scored, scorer, labels).to_pandas()
     results.figures.append(engine_figures(sums, measures))
@@ -144,6 +147,18 @@ def _score_lists(
         )
 
 
+def _scored(read: Reader, scorer: Scorer, lists: Frame, references: dict[str, Frame]) -> Frame:
+    """Score the lists. Where nothing has to be joined to large runs, the tasks read their files."""
+    night = read.night
+    in_memory = _has_few_keys(night) and not any(map(is_spark, references.values()))
+    if read.small or not (in_memory and night.rows(RUNS)):
+        return scorer.score(lists, references)
+    segments = night.read_small(QUERIES, ["query_id", "segment"])
+    runs = night.stored(RUNS, _RUN_COLUMNS, partial(_with_segments, segments))
+    lacking = _with_segments(read(QUERIES, "query_id", "segment"), _left_out(read))
+    return scorer.score(union([lacking, read(RESULT_LISTS)]), references, runs)
+
+
 def _grades(read: Reader, table: Table) -> Frame:
     """Return a reference; in memory if it is small enough to be sent to every executor."""
     night, columns = read.night, ("query_id", "doc_id", "grade")
@@ -152,23 +167,37 @@ def _grades(read: Reader, table: Table) -> Frame:
 
 
 def compared_runs(read: Reader) -> Frame:
-    """Return the runs' lists and segments, with an empty list where a run left a query out.
+    """Return the runs' lists and segments, with an empty list where a run left a query out."""
+    runs = read(RUNS, *_RUN_COLUMNS)
+    return _with_segments(read(QUERIES, "query_id", "segment"), union([runs, _left_out(read)]))
+
+
+def _with_segments(segments: Frame, runs: Frame) -> Frame:
+    return join(runs, segments, ["query_id"], "left_outer")
+
+
+def _left_out(read: Reader) -> Frame:
+    """Return engine and query_id of each list that a run lacks.
 
     An engine of the log is scored on the queries that it was asked, and so is a run that has
     only people's names, which is there to be grouped.
     """
     night = read.night
+    keys = Reader(night, read.small or _has_few_keys(night))
     logged = night.read_small(ENGINE_TRAFFIC, ["engine"])["engine"].to_pylist()
-    judgments = read(JUDGMENTS) if night.rows(JUDGMENTS) else None
-    runs, asked = read(RUNS, "engine", "query_id", "doc_ids"), read(RUNS, "engine", "query_id")
-    people = where(read(QUERIES, "query_id", "kind"), kind="person")
-    asked = join(asked, people, ["query_id"], "left_anti")
-    engines = collect(total(asked.select(["engine"]), ["engine"]))["engine"].to_pylist()
-    offline = set(engines) - set(logged)
+    asked = keys(RUNS, "engine", "query_id")
+    people = where(keys(QUERIES, "query_id", "kind"), kind="person")
+    others = join(asked, people, ["query_id"], "left_anti").select(["engine"])
+    offline = set(collect(total(others, ["engine"]))["engine"].to_pylist()) - set(logged)
+    lacking = among(asked, "engine", sorted(offline))
     if offline:
-        own = among(read(RUNS, "engine", "query_id"), "engine", sorted(offline))
-        runs = union([runs, unanswered(own, judgments)])
-    return join(runs, read(QUERIES, "query_id", "segment"), ["query_id"], "left_outer")
+        judgments = keys(JUDGMENTS, "query_id") if night.rows(JUDGMENTS) else None
+        lacking = unanswered(lacking, judgments)
+    return night.spark.createDataFrame(lacking) if keys.small and not read.small else lacking
+
+
+def _has_few_keys(night: Night) -> bool:
+    return night.is_small(sum(map(night.rows, (RUNS, QUERIES, JUDGMENTS))), SENT_ROWS)
 
 
 def _put(night: Night, table: Table, rows: pd.DataFrame) -> None:

@@ -10,6 +10,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from searchjury.frames import Kernel
 from searchjury.relational import Frame, collect, per_key
+from searchjury.stored import Stored
 from searchjury_jobs.settings import Settings
 from searchjury_jobs.spark.session import parallelism
 from searchjury_jobs.store.warehouse import DataFile, Warehouse
@@ -87,6 +88,12 @@ class Night:
         """Return what `read` does as Arrow, without Spark. For tables of bounded size only."""
         schema = pa.schema([table.schema.field(name) for name in columns or table.schema.names])
         return self.warehouse.staged_rows(schema, self._files(table))
+
+    def stored(self, table: Table, columns: list[str], prepare: Kernel) -> Stored:
+        """Return what `read` does as files, for a kernel whose tasks read them themselves."""
+        root = self.warehouse.root
+        sizes = {(root / file.path).path: file.size for file in self._files(table)}
+        return Stored(self.spark, root.filesystem, sizes, columns, parallelism(self.spark), prepare)
 
     def history(self, table: Table, days: Iterable[Date]) -> DataFrame:
         """Return a log's or a result's committed rows on these days, with `date`."""

@@ -32,6 +32,7 @@ _FEW_ENGINES = 4
 _TEST_SET = 30
 """With this many queries half judged, the judged queries are completed before others are begun."""
 _PAIR = ["query_id", "doc_id"]
+_QUEUE = pa.schema({"query_id": "string", "doc_id": "string", "engines": "int64", "rank": "int64"})
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,8 @@ def judging_queue(lists: pa.Table, judgments: pa.Table, depth: int, size: int) -
     """
     pool = _Pool.of(cut(lists, depth), judgments)
     queue = pool.pairs.iloc[list(islice(_best_first(pool, depth), size))]
-    return pa.Table.from_pandas(queue.assign(rank=range(1, len(queue) + 1)), preserve_index=False)
+    queue = queue.assign(rank=range(1, len(queue) + 1))
+    return pa.Table.from_pandas(queue, _QUEUE, preserve_index=False)
 
 
 def _best_first(pool: _Pool, depth: int) -> Iterator[int]:

@@ -129,17 +129,19 @@ def test_logs_and_runs_are_scored_by_their_own_rules(run_job):
     assert set(rows(night, ENGINE_METRICS, headline=True).reference) == {"judgments"}
 
 
-def test_spark_gives_the_drivers_rows_and_runs_a_users_measure(run_job, tmp_path, monkeypatch):
+@pytest.mark.parametrize("sent", [False, True], ids=["joined", "references sent"])
+def test_spark_gives_the_drivers_rows_and_runs_a_users_measure(
+    run_job, tmp_path, monkeypatch, sent
+):
     (tmp_path / "mine.py").write_text(PLUGIN)
     monkeypatch.setitem(registry.DEFINITIONS, "Gain", None)
     del registry.DEFINITIONS["Gain"]
     settings = {"measures": ["RR", "Gain@1"], "plugins": [str(tmp_path / "mine.py")]}
     tables = MIXED | {CONSENSUS_GRADES: grades({"q1": {"x": 0.8}, "q3": {"x": 0.4}})}
 
-    local, spread = (
-        run_job(JOB, tables, evaluate=settings, spark={"small_on_driver": small})
-        for small in (True, False)
-    )
+    local = run_job(JOB, tables, evaluate=settings)
+    monkeypatch.setattr("searchjury_jobs.reader.IN_PROCESS_BYTES", 0)
+    spread = run_job(JOB, tables, evaluate=settings, spark={"small_on_driver": sent})
 
     for table in JOB.writes:
         keys = [field.name for field in table.schema if field.type == "string"]

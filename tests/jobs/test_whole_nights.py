@@ -5,6 +5,7 @@ import pytest
 from deltalake import DeltaTable
 
 from searchjury_jobs.tables import all_tables
+from shop import Shop, click, day, search
 from support import cli, public_data
 
 SCORES = "engine_metrics query_metrics rankings rules model_validation"
@@ -54,3 +55,34 @@ def test_a_night_fills_the_tables_that_its_input_can_feed(spark, tmp_path, name)
     assert "rejects" not in filled
     metrics = spark.read.format("delta").load(str(tmp_path / "engine_metrics"))
     assert metrics.where("measure = 'nDCG@10' AND value BETWEEN 0.01 AND 1").count()
+
+
+BARE_INPUTS = {
+    "only empty lists": {"searches/a.jsonl": [search("s1", results=[])]},
+    "only unknown lists": {
+        "searches/a.jsonl": [search("s1", results=None)],
+        "events/a.jsonl": [click("s1")],
+    },
+    "one search, all judged": {
+        "searches/a.jsonl": [search("s1", results=["a"])],
+        "judgments/a.txt": "shoes 0 a 0\n",
+    },
+    "logs that no judgment is about": {
+        "searches/a.jsonl": [search("s1"), search("s2", query="", engine="other")],
+        "judgments/a.txt": "boots 0 a 1\n",
+        "documents/a.jsonl": [{"doc_id": "a"}],
+    },
+    "only events": {"events/a.jsonl": [click("s1")]},
+    "only judgments": {"judgments/a.txt": "shoes 0 a 1\n"},
+    "one run and no judgments": {"runs/a.run": "1 Q0 a 1 1 tag\n"},
+}
+
+
+@pytest.mark.parametrize("name", BARE_INPUTS)
+def test_the_barest_inputs_still_give_complete_nights(spark, tmp_path, name):
+    shop = Shop(tmp_path)
+    for file, content in BARE_INPUTS[name].items():
+        shop.write(file, content)
+    shop.nightly(1, 2)
+    assert shop.warehouse.complete_nights() == [day(1), day(2)]
+    assert (shop.root / "reports" / "2026-01-02.html").exists()

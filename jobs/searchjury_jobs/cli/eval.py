@@ -53,7 +53,11 @@ def command(
     measures = distinct(lines)
     judgments = read_judgments(qrels)
     spelled = style == "trec" and per_query and any(line.measure is None for line in lines)
-    grid = Grid.of(read_runs(runs), judgments, depth if spelled else reach(measures, depth))
+    grid = Grid.of(
+        read_runs(runs).drop_columns("scores"),
+        judgments,
+        depth if spelled else reach(measures, depth),
+    )
     lacking = (grid.lists.lengths == 0).reshape(len(grid.engines), -1).sum(axis=1)
     for engine, count in zip(grid.engines, lacking, strict=True):
         if count:

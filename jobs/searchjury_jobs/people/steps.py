@@ -11,7 +11,6 @@ from searchjury.people.model import Model
 from searchjury.people.rarity import FULL_NAME
 from searchjury.people.recognition import MIN_PERSONAL_SHARE
 from searchjury.people.training import SAMPLE_CITATIONS, SAMPLE_QUERIES
-from searchjury.relational import union
 from searchjury_jobs.spark.session import parallelism
 
 KEYS = ["query_id", "doc_id"]
@@ -72,27 +71,19 @@ def sample(citations: DataFrame) -> DataFrame:
 
 def score_cells(citations: DataFrame, model: Model) -> DataFrame:
     """Return one row of edges for each cell, by a join of each query's blocks with each other."""
-    tasks, cell = parallelism(citations.sparkSession), ["query_id", "block", "other"]
-    evidence = F.collect_list(F.struct("number", "items")).alias("left")
-    blocks = (
-        citations.withColumn("block", F.col("number") % F.col("blocks"))
-        .repartition(tasks, "query_id", "block")
-        .groupBy("query_id", "block", "name", "blocks")
-        .agg(evidence)
+    # A citation goes to one cell for each block of its name, so one shuffle makes the whole join.
+    met = citations.selectExpr(
+        *("query_id", "name", "blocks", "struct(number, items) citation", "number % blocks own"),
+        "explode(sequence(0, blocks - 1)) met",
+    ).selectExpr("*", "least(own, met) block", "greatest(own, met) other")
+    cell, on_left = ["query_id", "block", "other"], F.col("own") == F.col("block")
+    # Left to itself, Spark would give all of a large name's cells to one task.
+    spread = met.repartition(parallelism(citations.sparkSession), *cell)
+    sides = spread.groupBy(*cell, "name", "blocks").agg(
+        F.collect_list(F.when(on_left, F.col("citation"))).alias("left"),
+        F.collect_list(F.when(~on_left, F.col("citation"))).alias("right"),
     )
-    # Each block of a large name goes to one cell for each other block, as its left or its right.
-    others = F.explode(F.sequence(F.lit(0), F.col("blocks") - 1))
-    sides = blocks.where(F.col("blocks") > 1).withColumn("other", others)
-    left = sides.where("block < other")
-    right = sides.where("block > other").selectExpr(
-        "query_id", "other AS block", "block AS other", "`left` AS `right`"
-    )
-    # Left to itself, Spark would give all of a large name's cells to one task, or broadcast them.
-    crossed = left.repartition(tasks, *cell).join(
-        right.repartition(tasks, *cell).hint("merge"), cell
-    )
-    every = union([crossed, blocks])
-    return frames.apply(partial(cells.score_cells, model=model), every, cells.SCHEMA)
+    return frames.apply(partial(cells.score_cells, model=model), sides, cells.SCHEMA)
 
 
 def group_names(citations: DataFrame, edges: DataFrame, model: Model) -> DataFrame:

@@ -143,6 +143,7 @@ def _embedded(data_bytes: int, java_options: str) -> dict[str, str]:
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.ui.enabled": "false",
+        "spark.python.daemon.module": "searchjury_jobs.spark.daemon",
         "spark.sql.sources.parallelPartitionDiscovery.threshold": "10000",
         "spark.driver.memory": f"{_driver_megabytes(cores)}m",
         "spark.sql.shuffle.partitions": str(cores * (1 + data_bytes // (cores * _PARTITION_BYTES))),

@@ -20,6 +20,7 @@ from searchjury.evaluation.segments import per_segment
 from searchjury.evaluation.unjudged import top_depth, with_plausible_grades
 from searchjury.measures import JudgedLists, Measure
 from searchjury.relational import Frame, collect, first, gather, join, names, total, union
+from searchjury.stored import Stored
 
 JUDGMENTS = "judgments"
 QUERY_VALUES = pa.schema(
@@ -61,10 +62,13 @@ class Scorer:
 
     measures: Sequence[Measure]
 
-    def score(self, lists: Frame, references: Mapping[str, Frame]) -> Frame:
+    def score(
+        self, lists: Frame, references: Mapping[str, Frame], more: Stored | None = None
+    ) -> Frame:
         """Return one row per query, with the sums of all its lists' scores. `read` opens it.
 
         Beside lists in Spark, a reference in memory is sent to every executor, which spares a join.
+        Where all are in memory, `more` lists may be given as files.
         """
         lists = lists.select([n for n in names(lists) if n in (*_KEYS, "doc_ids", "searches")])
         joined = [name for name, grades in references.items() if frames.is_spark(grades)]
@@ -77,7 +81,10 @@ class Scorer:
         def kernel(rows: pa.Table) -> pa.Table:
             return self._sums(rows, sent | {name: unpack(rows, name) for name in joined})
 
-        return gather(frames.apply(kernel, lists, self._schema), ["query_id"])
+        sums = frames.apply(kernel, lists, self._schema)
+        return gather(
+            union([sums, more.apply(kernel, self._schema)]) if more else sums, ["query_id"]
+        )
 
     def score_runs(self, lists: Frame, judgments: Frame) -> pa.Table:
         """Return what `score` does, in memory, for every engine on every judged query."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from searchjury.arrays import Floats
+from searchjury.arrays import Floats, offsets_of, owners, ranks
 from searchjury.correlation import ratio
 from searchjury.measures import JudgedLists, Measure
 
@@ -25,17 +25,25 @@ def with_plausible_grades(lists: JudgedLists, depth: int) -> JudgedLists:
     gaps = top.lengths - top.count()
     if not gaps.any():
         return lists
-    shown = np.arange(top.lengths.max()) < top.lengths[:, None]
-    grades = np.where(shown, lists.top_grade()[:, None], -np.inf)
-    grades[top.owner, top.rank - 1] = top.grade
-    shown[top.owner, top.rank - 1] = False
-    owner, column = np.nonzero(shown)
-    gap = np.arange(len(owner)) - (np.cumsum(gaps) - gaps)[owner]
-    drawn = (2 * gap + 1) * top.lengths[owner] // (2 * gaps[owner])
-    grade = np.sort(grades, axis=1)[owner, -1 - drawn]
-    at = np.searchsorted(lists.owner << 32 | lists.rank, owner << 32 | column + 1)
-    owner, rank = np.insert(lists.owner, at, owner), np.insert(lists.rank, at, column + 1)
-    grade = np.insert(lists.grade, at, grade)
+    offsets = offsets_of(top.lengths)
+    owner, rank, best = owners(offsets), ranks(offsets), lists.top_grade()
+    grade = best.repeat(top.lengths)
+    grade[offsets[top.owner] + top.rank - 1] = top.grade
+    # Gap g of G takes the grade at (g + ½) / G of the way down the n results, best first. Only
+    # the last gaps reach past the G best grades, into the judged ones.
+    first = -(-2 * gaps**2 // np.maximum(top.lengths, 1)) // 2
+    counts = offsets_of(gaps - first)
+    own = owners(counts)
+    gap = first[own] + ranks(counts) - 1
+    drawn = (2 * gap + 1) * top.lengths[own] // (2 * gaps[own]) - gaps[own]
+    falling = JudgedLists.perfect(top.grade, top.offsets).grade
+    # A gap stands after all judged results that have no more than g gaps above them.
+    above = np.searchsorted(top.owner << 32 | top.rank - top.place, own << 32 | gap, "right")
+    grade[offsets[own] + gap + above - top.offsets[own]] = falling[top.offsets[own] + drawn]
+    if (deep := lists.rank > depth).any():
+        at = offsets[lists.owner[deep] + 1]
+        pairs = ((owner, lists.owner), (rank, lists.rank), (grade, lists.grade))
+        owner, rank, grade = (np.insert(filled, at, judged[deep]) for filled, judged in pairs)
     return JudgedLists(lists.lengths, owner, rank, grade, lists.query, lists.ideal)
 
 

@@ -27,7 +27,7 @@ def score_cells(cells: pa.Table, model: Model) -> pa.Table:
     """Score every pair of each cell, and return the few edges that can matter, packed.
 
     A row has `query_id`, `name`, `blocks`, and the lists `left` and `right` of `number` and
-    `items`. `right` is null where a block meets itself.
+    `items`. `right` is empty where a block meets itself.
     """
     (left, left_offsets), (right, right_offsets) = members(cells, "left"), members(cells, "right")
     citations, right_offsets = pa.concat_tables([left, right]), right_offsets + len(left)

@@ -1,0 +1,20 @@
+"""The parent of local Spark's Python workers, which loads once what each would load again.
+
+Spark puts its own Python code on the workers' path as zip files. Those have no bytecode, so each
+worker would compile PySpark, and they are indexed again before every task.
+"""
+
+import gc
+import runpy
+import sys
+from importlib import import_module
+
+if __name__ == "__main__":
+    for archive in [path for path in sys.path if path.endswith((".zip", ".jar"))]:
+        sys.path.remove(archive)
+        sys.path_importer_cache.pop(archive, None)
+    for module in ("pandas", "pyarrow.compute", "pyarrow.parquet", "pyspark.worker"):
+        import_module(module)
+    # The collection that follows each task need not walk through all that.
+    gc.freeze()
+    runpy.run_module("pyspark.daemon", run_name="__main__")
