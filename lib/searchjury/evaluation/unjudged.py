@@ -42,8 +42,9 @@ def with_plausible_grades(lists: JudgedLists, depth: int) -> JudgedLists:
     grade[offsets[own] + gap + above - top.offsets[own]] = falling[top.offsets[own] + drawn]
     if (deep := lists.rank > depth).any():
         at = offsets[lists.owner[deep] + 1]
-        pairs = ((owner, lists.owner), (rank, lists.rank), (grade, lists.grade))
-        owner, rank, grade = (np.insert(filled, at, judged[deep]) for filled, judged in pairs)
+        owner = np.insert(owner, at, lists.owner[deep])
+        rank = np.insert(rank, at, lists.rank[deep])
+        grade = np.insert(grade, at, lists.grade[deep])
     return JudgedLists(lists.lengths, owner, rank, grade, lists.query, lists.ideal)
 
 
