@@ -258,6 +258,11 @@ def test_a_teams_own_names_are_mapped_and_one_site_is_picked():
     assert rows[0]["action"] == "click"
 
 
+@pytest.mark.parametrize("action", ["Add To Cart", "add-to-cart", "ＡＤＤ＿ＴＯ＿ＣＡＲＴ"])
+def test_an_action_is_the_same_however_it_is_typed(action):
+    assert read("events", jsonl(EVENT | {"action": action}))[0][0]["action"] == "add_to_cart"
+
+
 def test_bad_records_are_rejected_without_being_quoted():
     deep = json.loads('{"a":' * 70 + "1" + "}" * 70)
     bad = [

@@ -13,6 +13,7 @@ from searchjury.formats.sql import compute
 from searchjury.formats.times import moment
 from searchjury.formats.values import number, place, query_ids, text, texts
 from searchjury.lists import group_rows
+from searchjury.text import fold
 
 ONLY_ENGINE = "default"
 _NO_FILTER = r'(?i)^([\s\[\]{},]|"[^"]*"\s*:|""|null|none|false)*$'
@@ -118,7 +119,7 @@ def _unterminated(records: Records) -> np.ndarray:
 
 def _actions(names: pa.Array, options: ReadOptions) -> pa.Array:
     def spell(name: str) -> str:
-        return "_".join(name.casefold().replace("-", " ").split())
+        return fold(name.replace("-", " ")).replace(" ", "_")
 
     renamed = {"item_click": "click"} | {spell(a): spell(b) for a, b in options.actions.items()}
     encoded = names.dictionary_encode()
