@@ -87,7 +87,7 @@ def is_headline(metrics: pd.DataFrame, measure: str, primary: str, validated: bo
     judged = own[own.reference == JUDGED]
     covered = len(judged) == own.engine.nunique() and judged.judged_share.mean() >= COVERED_SHARE
     trusted = {JUDGED: covered, FEEDBACK: True, CONSENSUS: validated}
-    wanted = [primary, *filter(trusted.get, trusted), *trusted]
+    wanted = [primary, *filter(trusted.get, trusted), JUDGED]
     chosen = next((name for name in wanted if name in set(own.reference)), None)
     if chosen is None:
         return metrics.measure == "CTR"

@@ -72,6 +72,10 @@ BARE_INPUTS = {
         "judgments/a.txt": "boots 0 a 1\n",
         "documents/a.jsonl": [{"doc_id": "a"}],
     },
+    "another engine on the second night": {
+        "searches/a.jsonl": [search("s1"), search("s2", 2, engine="new")],
+        "events/a.jsonl": [click("s1"), click("s2", on=2)],
+    },
     "only events": {"events/a.jsonl": [click("s1")]},
     "only judgments": {"judgments/a.txt": "shoes 0 a 1\n"},
     "one run and no judgments": {"runs/a.run": "1 Q0 a 1 1 tag\n"},
@@ -86,3 +90,12 @@ def test_the_barest_inputs_still_give_complete_nights(spark, tmp_path, name):
     shop.nightly(1, 2)
     assert shop.warehouse.complete_nights() == [day(1), day(2)]
     assert (shop.root / "reports" / "2026-01-02.html").exists()
+
+
+def test_a_consensus_that_no_labels_bear_out_is_no_headline_unless_chosen(spark, tmp_path):
+    shop = Shop(tmp_path)
+    for engine, best in {"old": "a", "new": "b"}.items():
+        shop.write(f"runs/{engine}.run", f"1 Q0 {best} 1 2 {engine}\n1 Q0 c 2 1 {engine}\n")
+    assert shop.nightly(1, 2).stdout == ""
+    assert set(shop.rows("engine_metrics", "reference", "headline")) == {("consensus", False)}
+    assert "by consensus" in shop.nightly(2, primary="consensus").stdout

@@ -86,7 +86,7 @@ def _noise(parts: pd.DataFrame, sums: pd.DataFrame) -> pd.Series:
     So it is measured on the queries that did not move the engine's way, and doubled. The root
     of the fourth powers is added, so that one or two queries cannot make a move alone.
     """
-    parts = parts.join((sums.gain / sums.weight).rename("mean"), on=KEYS, how="inner")
+    parts = parts.merge((sums.gain / sums.weight).rename("mean").reset_index(), on=KEYS)
     others = parts[parts.direction != np.sign(parts["mean"])]
     mean = others["mean"]
     squares = others.gain_squares - 2 * mean * others.gain_weights + mean**2 * others.weight_squares
