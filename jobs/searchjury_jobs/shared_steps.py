@@ -1,7 +1,6 @@
 """Steps that several jobs start from."""
 
-from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
+from pyspark.sql import DataFrame
 
 from searchjury_jobs.night import Night
 from searchjury_jobs.tables.feedback import RESULT_LISTS
@@ -21,8 +20,3 @@ def engine_lists(night: Night) -> DataFrame:
     A logged list has no `scores`; a run's list has no `segment` and no `searches`.
     """
     return night.read(RESULT_LISTS).unionByName(night.read(RUNS), allowMissingColumns=True)
-
-
-def draw(seed: int, *keys: str) -> Column:
-    """Return a number in [0, 1) fixed by the seed and the keys, whatever the partitioning."""
-    return F.pmod(F.xxhash64(F.lit(seed), *keys), F.lit(1 << 52)) / float(1 << 52)

@@ -7,11 +7,10 @@ from datetime import date
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from searchjury.arrays import flatten, nest, offsets_of, owners
+from searchjury.arrays import flatten
 from searchjury.formats.records import marks
 from searchjury_jobs.settings import Settings
 from searchjury_jobs.spark.session import log_file, on_executors, spark_session
@@ -55,8 +54,6 @@ class Erasure:
         for name, values in self.values.items():
             if values and name in rows.column_names and not (keeps_places and name == "doc_id"):
                 rows = rows.filter(~_among(rows[name], values))
-        if "query_ids" in rows.column_names and self.values.get("query_id"):
-            rows = _put(rows, "query_ids", _without(rows["query_ids"], self.values["query_id"]))
         if table is QUERY_TRAFFIC and self.query_texts:
             typed = _among(rows["query"], self.query_texts)
             rows = _put(rows, "query", pc.if_else(typed, rows["query_id"], rows["query"]))
@@ -179,14 +176,6 @@ def _rewrite_reports(warehouse: Warehouse, settings: Settings) -> int:
 
 def _among(column: Any, values: set[str]) -> Any:
     return marks(pc.is_in(column, pa.array(list(values), pa.string())))
-
-
-def _without(lists: Any, values: set[str]) -> pa.Array:
-    flat, offsets = flatten(lists)
-    stays = ~_among(flat, values)
-    return nest(
-        flat.filter(stays), offsets_of(np.bincount(owners(offsets)[stays], minlength=len(lists)))
-    )
 
 
 def _put(rows: pa.Table, name: str, values: Any) -> pa.Table:
