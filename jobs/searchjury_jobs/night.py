@@ -4,21 +4,20 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date as Date
 from datetime import timedelta
+from math import ceil
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
-from searchjury.frames import Kernel
-from searchjury.relational import Frame, collect, per_key
+from searchjury.flow import Flow, Part, Piece
+from searchjury.frames import Kernel, is_spark
+from searchjury.relational import Frame, gather, scatter
 from searchjury.stored import Stored
 from searchjury_jobs.settings import Settings
 from searchjury_jobs.spark.session import parallelism
+from searchjury_jobs.store.shelf import Shelf, written
 from searchjury_jobs.store.warehouse import DataFile, Warehouse
 from searchjury_jobs.tables.base import Table
-
-_FILES = pa.schema(
-    {"path": "string", "size": "int64", "rows": "int64", "day": "date32", "job": "string"}
-)
 
 
 class Skip(Exception):
@@ -113,20 +112,41 @@ class Night:
         files = self.warehouse.stage(table, rows, self.run_id, self.date, self.job.name)
         self.staged[table, self.job.name] += files
 
+    @property
+    def shelf(self) -> Shelf:
+        """What a flow's steps use to read and to put rows."""
+        return Shelf(self.warehouse.root, self.run_id, self.date, self.job.name)
+
+    def flow(self, rows: float, part_rows: int) -> Flow:
+        """Return an empty flow for so many rows. If they fit in one part, it runs in process."""
+        if self.is_small(rows, part_rows):
+            return Flow()
+        # More parts than needed keep a cluster's cores busy, as long as none gets too small.
+        parts = max(rows / part_rows, min(parallelism(self.spark), 8 * rows / part_rows), 2)
+        return Flow(self.spark, ceil(parts))
+
+    def pieces(
+        self, table: Table, columns: Sequence[str] | None = None, days: Iterable[Date] | None = None
+    ) -> list[Piece]:
+        """Return what `read` does, or with days what `history` does, as a source for a flow."""
+        self._check(table, self.job.reads + self.job.writes)
+        files = self._files(table) if days is None else self.warehouse.files(table, days)
+        names = columns or table.schema.names
+        return self.shelf.pieces(files, pa.schema(map(table.stored_schema.field, names)))
+
+    def run(self, flow: Flow) -> Part:
+        """Compute a flow, stage the results that its steps put, and return what else they sent."""
+        collected = flow.collect()
+        for table in self.job.writes:
+            self.staged[table, self.job.name] += written(collected, table)
+        return collected
+
     def put_per_key(self, table: Table, kernel: Kernel, rows: Frame, key: str) -> None:
-        """Put what a kernel gives for batches that hold all the rows of each of their keys.
-
-        Each task writes its own file, in a fraction of the time of handing its rows to the JVM.
-        """
-        self._check(table, self.job.writes)
-        root, run_id, day, job = self.warehouse.root, self.run_id, self.date, self.job.name
-
-        def write(batch: pa.Table) -> pa.Table:
-            files = Warehouse(root).stage(table, kernel(batch), run_id, day, job)
-            return pa.Table.from_pylist([vars(file) for file in files], _FILES)
-
-        files = collect(per_key(write, rows, key, _FILES)).to_pylist()
-        self.staged[table, job] += [DataFile(**file) for file in files]
+        """Put what a kernel gives for batches that hold all the rows of each of their keys."""
+        shelf = self.shelf
+        flow = Flow(self.spark if is_spark(rows) else None)
+        gathered = gather(rows, [key])
+        self.run(flow.read(gathered, lambda some: [shelf.put(table, kernel(scatter(some, [key])))]))
 
     def keep(self, rows: DataFrame) -> DataFrame:
         """Compute a frame once, for several uses in this run. It outlives a lost worker."""

@@ -1,0 +1,184 @@
+"""Steps on Arrow tables, between which rows with equal keys meet. On Spark, or in process.
+
+Spark shuffles parcels here, not rows: a task cuts its rows by key, and hands over each cut as one
+Arrow message. Turning rows into the JVM's form and back would cost more than most steps do.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from searchjury.arrays import Column, offsets_of
+from searchjury.formats.sql import compute
+from searchjury.frames import is_spark
+
+# A task gathers this much before it cuts it, so that parcels are few and large.
+_HELD_BYTES = 64 << 20
+_PARCEL = "part int, route string, keyed boolean, rows binary"
+
+
+@dataclass(frozen=True)
+class Route:
+    """A kind of rows that a step sends on. Their columns are taken by name, and cast."""
+
+    name: str
+    schema: pa.Schema
+    key: str | None = None
+    """Rows with one value here meet in the next step. With no key they go to `collect`."""
+
+    def __call__(self, rows: pa.Table) -> "Sent":
+        """Send the rows as they are."""
+        return [(self, rows)]
+
+
+class Part:
+    """The rows that have met, by route, in any order."""
+
+    def __init__(self, tables: Iterable[tuple[str, pa.Table]]) -> None:
+        self.tables: dict[str, list[pa.Table]] = defaultdict(list)
+        for name, rows in tables:
+            self.tables[name].append(rows)
+
+    def __getitem__(self, route: Route) -> pa.Table:
+        tables = self.tables.get(route.name) or [route.schema.empty_table()]
+        self.tables[route.name] = [pa.concat_tables(tables).combine_chunks()]
+        return self.tables[route.name][0]
+
+
+Sent = Iterable[tuple[Route, pa.Table]]
+Piece = Callable[[], Iterable[pa.Table]]
+"""Some of a source's rows, which a task reads for itself."""
+
+
+@dataclass(frozen=True)
+class Flow:
+    """Rows on their way. On Spark, nothing is computed before `collect`."""
+
+    spark: Any = None
+    """None runs every step in process, on one part."""
+    parts: int = 1
+    sent: tuple[Any, ...] = ()
+
+    def read(self, source: Any, step: Callable[[pa.Table], Sent]) -> "Flow":
+        """Add what a step sends for each batch of an Arrow table, a Spark frame or some pieces."""
+        if is_spark(source) and self.spark is not None:
+            return self._plus(source, lambda batches: _each(step, map(pa.table, batches)))
+        if not isinstance(source, Sequence):
+            return self.read([lambda: [source.toArrow() if is_spark(source) else source]], step)
+        tasks = min(len(source), self.parts)
+
+        def work(numbers: Iterable[int]) -> Sent:
+            pieces = chain.from_iterable(source[number::tasks] for number in numbers)
+            return _each(step, chain.from_iterable(piece() for piece in pieces))
+
+        if self.spark is None or not tasks:
+            return replace(self, sent=(*self.sent, *_fitted(work(range(tasks)))))
+        return self._plus(
+            self.spark.range(tasks, numPartitions=tasks),
+            lambda batches: work(n for batch in batches for n in batch["id"].to_pylist()),
+        )
+
+    def then(self, step: Callable[[Part], Sent]) -> "Flow":
+        """Bring equal keys together, and go on with what the step sends for each part with rows."""
+        if self.spark is None:
+            return replace(self, sent=tuple(_fitted(_meet(step, self.sent))))
+        if not self.sent:
+            return self
+        parcels = self._parcels().repartitionById(self.parts, "part")
+        return replace(self, sent=())._plus(parcels, lambda batches: _meet(step, _opened(batches)))
+
+    def collect(self) -> Part:
+        """Compute all, and return the rows that are on their way. They must be few."""
+        sent: Sent = self.sent
+        if self.spark is not None and self.sent:
+            sent = _opened(self._parcels().toArrow().to_batches())
+        return Part((route.name, rows) for route, rows in sent)
+
+    def _parcels(self) -> Any:
+        return reduce(lambda first, second: first.union(second), self.sent)
+
+    def _plus(self, rows: Any, work: Callable[[Iterable[pa.RecordBatch]], Sent]) -> "Flow":
+        pack = partial(_packed, parts=self.parts)
+        parcels = rows.mapInArrow(lambda batches: pack(_fitted(work(batches))), _PARCEL)
+        return replace(self, sent=(*self.sent, parcels))
+
+
+def hashes(values: Column) -> np.ndarray:
+    """Return a 64-bit hash of each value, which is the same in every task of a run."""
+    return compute("hash(value)", value=values).to_numpy().view(np.int64)
+
+
+def _each(step: Callable[[pa.Table], Sent], tables: Iterable[pa.Table]) -> Sent:
+    return chain.from_iterable(step(rows) for rows in tables if len(rows))
+
+
+def _meet(step: Callable[[Part], Sent], arriving: Sent) -> Sent:
+    keyed = []
+    for route, rows in arriving:
+        if route.key is None:
+            yield route, rows
+        else:
+            keyed.append((route.name, rows))
+    if keyed:
+        part = Part(keyed)
+        keyed.clear()
+        yield from step(part)
+
+
+def _fitted(sent: Sent) -> Sent:
+    for route, rows in sent:
+        if len(rows):
+            yield route, rows.select(route.schema.names).cast(route.schema)
+
+
+def _packed(sent: Sent, parts: int) -> Iterator[pa.RecordBatch]:
+    held: dict[Route, list[pa.Table]] = defaultdict(list)
+    size = 0
+    for route, rows in sent:
+        held[route].append(rows)
+        size += rows.nbytes
+        if size > _HELD_BYTES:
+            yield from (_cut(route, held.pop(route), parts) for route in list(held))
+            size = 0
+    yield from (_cut(route, tables, parts) for route, tables in held.items())
+
+
+def _cut(route: Route, tables: list[pa.Table], parts: int) -> pa.RecordBatch:
+    """Return a parcel for each part that some of the rows go to."""
+    rows, sizes = pa.concat_tables(tables), np.array([sum(map(len, tables))])
+    if route.key is not None:
+        keys = rows[route.key]
+        numbers = (
+            keys.to_numpy() if keys.type == pa.int64() and not keys.null_count else hashes(keys)
+        )
+        part = (numbers % parts).astype(np.min_scalar_type(parts))
+        rows, sizes = rows.take(np.argsort(part, kind="stable")), np.bincount(part)
+    starts, filled = offsets_of(sizes), np.flatnonzero(sizes)
+    return pa.record_batch(
+        {
+            "part": pa.array(filled, pa.int32()),
+            "route": pa.repeat(route.name, len(filled)),
+            "keyed": pa.repeat(route.key is not None, len(filled)),
+            "rows": pa.array([_message(rows[starts[n] : starts[n + 1]]) for n in filled]),
+        }
+    )
+
+
+def _message(rows: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, rows.schema) as stream:
+        stream.write_table(rows)
+    return sink.getvalue().to_pybytes()
+
+
+def _opened(batches: Iterable[pa.RecordBatch]) -> Sent:
+    for batch in batches:
+        for name, keyed, message in zip(*batch.select(["route", "keyed", "rows"]), strict=True):
+            rows = pa.ipc.open_stream(message.as_buffer()).read_all()
+            yield Route(name.as_py(), rows.schema, "" if keyed.as_py() else None), rows
