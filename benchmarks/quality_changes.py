@@ -19,10 +19,10 @@ import pyarrow as pa
 from searchjury.arrays import nest
 from searchjury.changes.cells import COUNTS
 from searchjury.changes.find import PAST, Headline, find_changes
-from searchjury.feedback.counts import count, scorable_lists
-from searchjury.feedback.local import grade_log, log_outcomes
+from searchjury.feedback.counts import positions, query_traffic, result_lists
+from searchjury.feedback.local import grade_log, log_counts
 from searchjury.measures import parse
-from searchjury.relational import constant, total, union
+from searchjury.relational import constant, union
 from searchjury.synthetic import Regression, Scenario, World, traffic
 from searchjury_jobs.settings.report import ReportSettings
 
@@ -40,10 +40,10 @@ class Night:
 def logged(world: World, by_clicks: bool = False) -> Iterator[Night]:
     window = []
     for day in range(NIGHTS):
-        lists, positions = count(log_outcomes(*next(traffic.logs(world, day))), lambda rows: rows)
-        window.append(positions)
+        counts = log_counts(*next(traffic.logs(world, day)))
+        window.append(positions(counts))
         grades = grade_log(union(window)) if by_clicks else world.true_grades()
-        yield Night(scorable_lists(lists), total(lists.select([*PLACE, *COUNTS]), PLACE), grades)
+        yield Night(result_lists(counts), query_traffic(counts).select([*PLACE, *COUNTS]), grades)
 
 
 def runs(world: World, churn: float) -> Iterator[Night]:

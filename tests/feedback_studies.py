@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from searchjury.feedback.local import count_log, grade_log
-from searchjury.feedback.relevance import fit_clicks
+from searchjury.feedback.local import count_log, fit_clicks, grade_log
 from searchjury.formats import read_folder
 from searchjury.synthetic import World
 from searchjury.synthetic.traffic import logs

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from searchjury.arrays import Column, offsets_of
+from searchjury.arrays import Column, Ints, offsets_of
 from searchjury.formats.sql import compute
 from searchjury.frames import is_spark
 
@@ -29,8 +29,8 @@ class Route:
 
     name: str
     schema: pa.Schema
-    key: str | None = None
-    """Rows with one value here meet in the next step. With no key they go to `collect`."""
+    key: str | tuple[str, ...] | None = None
+    """Rows that agree in these columns meet in the next step. With none they go to `collect`."""
 
     def __call__(self, rows: pa.Table) -> "Sent":
         """Send the rows as they are."""
@@ -109,9 +109,10 @@ class Flow:
         return replace(self, sent=(*self.sent, parcels))
 
 
-def hashes(values: Column) -> np.ndarray:
-    """Return a 64-bit hash of each value, which is the same in every task of a run."""
-    return compute("hash(value)", value=values).to_numpy().view(np.int64)
+def hashes(*columns: Column) -> Ints:
+    """Return a hash of each row of the columns, which is the same in every task of a run."""
+    named = {f"c{number}": column for number, column in enumerate(columns)}
+    return compute(f"hash({', '.join(named)})", **named).to_numpy().view(np.int64)
 
 
 def _each(step: Callable[[pa.Table], Sent], tables: Iterable[pa.Table]) -> Sent:
@@ -153,11 +154,8 @@ def _cut(route: Route, tables: list[pa.Table], parts: int) -> pa.RecordBatch:
     """Return a parcel for each part that some of the rows go to."""
     rows, sizes = pa.concat_tables(tables), np.array([sum(map(len, tables))])
     if route.key is not None:
-        keys = rows[route.key]
-        numbers = (
-            keys.to_numpy() if keys.type == pa.int64() and not keys.null_count else hashes(keys)
-        )
-        part = (numbers % parts).astype(np.min_scalar_type(parts))
+        keys = rows.select([route.key] if isinstance(route.key, str) else route.key)
+        part = (hashes(*keys.columns).view(np.uint64) % parts).astype(np.min_scalar_type(parts))
         rows, sizes = rows.take(np.argsort(part, kind="stable")), np.bincount(part)
     starts, filled = offsets_of(sizes), np.flatnonzero(sizes)
     return pa.record_batch(

@@ -6,8 +6,8 @@ import pytest
 
 from feedback_studies import advantage, held_out_clicks
 from searchjury.feedback.actions import WEIGHTS, Weighing, summarise
-from searchjury.feedback.local import count_log, grade_log
-from searchjury.feedback.relevance import fit_clicks, grade_pairs
+from searchjury.feedback.local import count_log, fit_clicks, grade_log
+from searchjury.feedback.relevance import grade_pairs
 from searchjury.relational import constant
 from searchjury.synthetic import Scenario, World
 from searchjury.synthetic.traffic import logs

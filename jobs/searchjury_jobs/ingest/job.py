@@ -16,7 +16,7 @@ from searchjury.formats.reader import engine_names
 from searchjury.formats.records import REJECTS as PARSED_REJECTS
 from searchjury_jobs.ingest.files import FOLDERS, InputFile, read_options
 from searchjury_jobs.ingest.ledger import PIECE_BYTES, Entry, Ledger
-from searchjury_jobs.ingest.logs import LogStore
+from searchjury_jobs.ingest.logs import insert_logs
 from searchjury_jobs.ingest.parse import Parsed, Parser, Piece
 from searchjury_jobs.ingest.state import StateStore
 from searchjury_jobs.ingest.tally import Tally, problems
@@ -220,8 +220,7 @@ class Ingest:
             files[folder] += reading.files
             counts = {"set_aside_files": 1} if reading.set_aside else reading.tally.counts
             self.counts.update({f"{folder}.{name}": n for name, n in counts.items()})
-        logs = LogStore(night)
-        self.counts.update(logs.insert({_TABLES[folder]: files[folder] for folder in LOGS}))
+        self.counts.update(insert_logs(night, files["searches"], files["events"]))
         state = StateStore(night)
         for folder in self.changed_state:
             merged = state.replace(_TABLES[folder], files[folder])

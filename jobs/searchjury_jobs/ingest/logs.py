@@ -1,24 +1,54 @@
-"""Insert parsed searches and events by key, so that reading anything twice is harmless."""
+"""Insert parsed searches and events by key, so that reading anything twice is harmless.
+
+Only hashes of the keys are shuffled. Rows follow where a hash repeats, and their keys decide.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from datetime import date, timedelta
+from functools import partial
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import DataFrame, Window
-from pyspark.sql import functions as F
 
-from searchjury_jobs.ingest.pages import best_page_first
+from searchjury.feedback.pages import BEST_PAGE_FIRST
+from searchjury.flow import Flow, Part, Piece, Route, Sent, hashes
+from searchjury.formats.sql import query
+from searchjury.relational import constant, total, where
 from searchjury_jobs.ingest.parse import LOG_KEYS
 from searchjury_jobs.night import Night
 from searchjury_jobs.store.journal import mark_delivery
-from searchjury_jobs.store.warehouse import DRIVER_ROWS, DataFile, count_rows
-from searchjury_jobs.tables.base import Table
+from searchjury_jobs.store.shelf import Shelf, written
+from searchjury_jobs.store.warehouse import DataFile, count_rows
+from searchjury_jobs.tables.base import DATE, Table
 from searchjury_jobs.tables.ingest import EVENTS, SEARCHES
 
-# More files than this in one delivery are merged as they are stored.
-_MANY_FILES = 256
+_PART_ROWS = 1_200_000
+# A delivery's small files are merged as they are stored, if there are more than this.
+_MANY_FILES, _SMALL_BYTES = 256, 1 << 20
+
+_WINNERS = {
+    # A stored search keeps its day, so that no night loses what it has counted.
+    SEARCHES.name: f"""
+        SELECT * REPLACE (
+            coalesce(min(date) FILTER (stored) OVER search, min(date) OVER search) AS date)
+        FROM rows WINDOW search AS (PARTITION BY search_id)
+        QUALIFY NOT stored AND 1 = row_number() OVER (
+            PARTITION BY search_id, "offset" ORDER BY {BEST_PAGE_FIRST}, stored DESC)""",
+    EVENTS.name: """
+        FROM rows QUALIFY NOT stored AND 1 = row_number() OVER (
+            PARTITION BY event_key ORDER BY unterminated NULLS FIRST, stored DESC, timestamp,
+                search_id, action, doc_id, dwell_seconds, copied_words)""",
+}
+_KEYS = Route("keys", pa.schema({"hash": pa.int64(), "file": pa.int32()}), "hash")
+_REPEATED = Route("repeated", _KEYS.schema, "file")
+_REPLACED = Route("replaced", pa.schema({"file": pa.int32()}))
+_NEW_EVENTS = Route("events", pa.schema({"hash": pa.int64()}), "hash")
+_NEW_SEARCHES = Route("searches", _NEW_EVENTS.schema, "hash")
+_OLD_SEARCHES = Route("stored", _NEW_EVENTS.schema.append(DATE), "hash")
+_LATE = Route("late", pa.schema([DATE, ("events", pa.int64())]))
 
 
 def around(days: Iterable[date], before: int, after: int) -> set[date]:
@@ -26,123 +56,129 @@ def around(days: Iterable[date], before: int, after: int) -> set[date]:
     return {day + timedelta(step) for day in set(days) for step in range(-before, after + 1)}
 
 
-def new_searches(contested: DataFrame) -> DataFrame:
-    """Return the new pages that beat every other record of theirs, dated as their search is."""
-    search = Window.partitionBy("search_id")
-    # A stored search keeps its day, so that no night loses what it has counted.
-    day = F.coalesce(
-        F.min(F.when(F.col("stored"), F.col("date"))).over(search), F.min("date").over(search)
-    )
-    page = Window.partitionBy("search_id", "offset").orderBy(*best_page_first(), F.desc("stored"))
-    ranked = contested.withColumns({"date": day, "place": F.row_number().over(page)})
-    return ranked.where((F.col("place") == 1) & ~F.col("stored")).drop("place")
+def insert_logs(night: Night, searches: list[DataFile], events: list[DataFile]) -> Counter[str]:
+    """Store what is new in the parsed files, and return the counts."""
+    searches, events = _new_rows(night, SEARCHES, searches), _new_rows(night, EVENTS, events)
+    changed = _days_of_late_events(night, searches, events)
+    records = (piece() for piece in night.shelf.pieces(searches, _only(SEARCHES, "records")))
+    counts = {
+        "searches.stored": sum(pc.sum(rows[0]).as_py() for piece in records for rows in piece),
+        "events.stored": count_rows(events),
+        "events.without_search": changed.pop(None, 0),
+    }
+    for file in searches:
+        changed[file.day] += file.rows
+    # The marks go first: one too many only costs a night's computing.
+    mark_delivery(night.warehouse, night.run_id, {day: n for day, n in changed.items() if day})
+    for table, files in ((SEARCHES, searches), (EVENTS, events)):
+        if files:
+            night.warehouse.commit(table, files)
+    return Counter(counts)
 
 
-def new_events(contested: DataFrame) -> DataFrame:
-    """Return one record of each event that is not stored yet in a whole form."""
-    content = F.xxhash64("search_id", "action", "doc_id", "dwell_seconds", "copied_words")
-    event = Window.partitionBy("event_key").orderBy(
-        "unterminated", F.desc("stored"), "timestamp", content
-    )
-    ranked = contested.withColumn("place", F.row_number().over(event))
-    return ranked.where((F.col("place") == 1) & ~F.col("stored")).drop("place")
+def _new_rows(night: Night, table: Table, parsed: list[DataFile]) -> list[DataFile]:
+    """Return files with the new rows. A parsed file in which no key repeats is one as it is."""
+    late = night.settings.input.late_days
+    stored = night.warehouse.files(table, around((file.day for file in parsed), late, late))
+    contest = _Contest(night.shelf, table, [*parsed, *stored], len(parsed))
+    small = [number for number, file in enumerate(parsed) if file.size < _SMALL_BYTES]
+    merged = frozenset(small if len(small) > _MANY_FILES else ())
+    flow = night.flow(count_rows(contest.files), _PART_ROWS).read(contest.keys(), _KEYS)
+    flow = flow.then(partial(contest.find, merged)).then(contest.fetch).then(contest.decide)
+    found = flow.collect()
+    replaced = set(found[_REPLACED]["file"].to_pylist())
+    return [f for n, f in enumerate(parsed) if n not in replaced] + written(found, table)
 
 
-class LogStore:
-    """The two log tables, during one run."""
+@dataclass(frozen=True)
+class _Contest:
+    """The steps that leave one record of each key. The first files are new, the others stored."""
 
-    def __init__(self, night: Night) -> None:
-        self.night, self.late_days = night, night.settings.input.late_days
-        self.spark, self.warehouse, self.run_id = night.spark, night.warehouse, night.run_id
+    shelf: Shelf
+    table: Table
+    files: list[DataFile]
+    new_files: int
 
-    def insert(self, parsed: dict[Table, list[DataFile]]) -> Counter[str]:
-        """Store what is new in the parsed files, and return the counts."""
-        parsed = {table: files for table, files in parsed.items() if files}
-        fresh = {table: self._new_files(table, files) for table, files in parsed.items()}
-        counts: Counter[str] = Counter()
-        for table, files in fresh.items():
-            counts[f"{table.name}.stored"] = self._records(table, files)
-        changed: Counter[date | None] = Counter()
-        for file in fresh.get(SEARCHES, []):
-            changed[file.day] += file.rows
-        if fresh.get(EVENTS):
-            changed += self._days_of_events(fresh[EVENTS], fresh.get(SEARCHES, []))
-        counts["events.without_search"] = changed.pop(None, 0)
-        # The marks go first: one too many only costs a night's computing.
-        mark_delivery(self.warehouse, self.run_id, {day: n for day, n in changed.items() if day})
-        for table, files in fresh.items():
-            self.warehouse.commit(table, files)
-        return counts
+    @property
+    def _rivals(self) -> Route:
+        columns = [*self.table.schema, DATE, ("stored", pa.bool_())]
+        return Route("rivals", pa.schema(columns), LOG_KEYS[self.table.name])
 
-    def _new_files(self, table: Table, files: list[DataFile]) -> list[DataFile]:
-        """Return the parsed files themselves if no key repeats, and else files of the new rows."""
-        days = around((file.day for file in files), self.late_days, self.late_days)
-        every = files + self.warehouse.files(table, days)
-        if len(files) <= _MANY_FILES and self._are_few(every):
-            keys = self.warehouse.staged_rows(_only(table, LOG_KEYS[table.name]), every)[0]
-            arriving, known = keys[: count_rows(files)], keys[count_rows(files) :]
-            unique = len(pc.unique(arriving)) == len(arriving)
-            if unique and not pc.any(pc.is_in(known, arriving), min_count=0).as_py():
-                return files
-        schema = table.schema.append(pa.field("day", pa.date32()))
-        parsed = self.warehouse.staged_frame(self.spark, schema, files)
-        parsed = parsed.withColumnRenamed("day", "date").withColumn("stored", F.lit(False))
-        stored = self.warehouse.frame(self.spark, table, days)
-        both = parsed.unionByName(stored.withColumn("stored", F.lit(True)))
-        # Only hashes are shuffled here. One that collides just sends its rows the long way.
-        key = F.xxhash64(LOG_KEYS[table.name])
-        seen = both.groupBy(key.alias("key")).agg(
-            F.count("*").alias("n"), F.min("stored").alias("old")
-        )
-        repeated = seen.where((F.col("n") > 1) & ~F.col("old")).select("key")
-        repeated, count = self.warehouse.keep_counted(repeated, self.run_id)
-        if not count and len(files) <= _MANY_FILES:
-            return files
-        contested = both.join(repeated, key == repeated["key"], "left_semi")
-        winners = new_searches(contested) if table is SEARCHES else new_events(contested)
-        rows = parsed.join(repeated, key == repeated["key"], "left_anti").unionByName(winners)
-        return self.warehouse.stage(table, rows, self.run_id, None)
+    def keys(self) -> list[Piece]:
+        """Return the hash of each row's key, with the number of its file."""
+        key = _only(self.table, LOG_KEYS[self.table.name])
 
-    def _days_of_events(
-        self, events: Sequence[DataFile], searches: Sequence[DataFile]
-    ) -> Counter[date | None]:
-        """Count new events by the day of their search, under None where it is not here."""
-        ids = _only(SEARCHES, "search_id")
-        days = around((file.day for file in events), self.late_days, 1)
-        if self._are_few([*events, *searches, *self.warehouse.files(SEARCHES, days)]):
-            wanted = self.warehouse.staged_rows(ids, events)
-            wanted = wanted.join(
-                self.warehouse.staged_rows(ids, searches), "search_id", None, "left anti"
-            )
-            dated = self.warehouse.read(SEARCHES, days, ["search_id", "date"])
-            dated = dated.group_by("search_id").aggregate([("date", "min")])
-            per_day = pc.value_counts(wanted.join(dated, "search_id")["date_min"])
-            return Counter({row["values"]: row["counts"] for row in per_day.to_pylist()})
-        stored = self.warehouse.frame(self.spark, SEARCHES, days).select("search_id", "date")
-        arriving = self.warehouse.staged_frame(self.spark, ids, searches)
-        key = F.xxhash64("search_id").alias("key")
-        rows = (
-            self.warehouse.staged_frame(self.spark, ids, events)
-            .select(key, F.lit(1).alias("events"))
-            .unionByName(stored.select(key, "date"), allowMissingColumns=True)
-            .unionByName(arriving.select(key, F.lit(True).alias("new")), allowMissingColumns=True)
-        )
-        per_search = rows.groupBy("key").agg(
-            F.sum("events").alias("events"), F.min("date").alias("date"), F.max("new").alias("new")
-        )
-        # A search that arrives with its events has marked its day already.
-        late = per_search.where(F.col("events").isNotNull() & F.col("new").isNull())
-        return Counter(dict(late.groupBy("date").sum("events").collect()))
+        def read(piece: Piece, number: int) -> Iterable[pa.Table]:
+            return (constant(_hashed(rows), "file", number) for rows in piece())
 
-    def _are_few(self, files: Sequence[DataFile]) -> bool:
-        return self.night.is_small(count_rows(files), DRIVER_ROWS)
+        return [
+            partial(read, piece, number)
+            for number, file in enumerate(self.files)
+            for piece in self.shelf.pieces([file], key)
+        ]
 
-    def _records(self, table: Table, files: Sequence[DataFile]) -> int:
-        if table is EVENTS:
-            return count_rows(files)
-        records = _only(SEARCHES, "records")
-        per_file = (self.warehouse.staged_rows(records, [file])["records"] for file in files)
-        return sum(pc.sum(column).as_py() for column in per_file)
+    def find(self, merged: frozenset[int], part: Part) -> Sent:
+        """Tell each file which of its keys a new row shares with another. `merged` files: all."""
+        keys, files = (column.to_numpy() for column in part[_KEYS].columns)
+        ordered = np.sort(keys)
+        repeated = _among(keys, ordered[1:][ordered[1:] == ordered[:-1]])
+        new = files < self.new_files
+        contested = _among(keys, keys[repeated & new]) | np.isin(files, list(merged))
+        return _REPEATED(part[_KEYS].filter(contested))
+
+    def fetch(self, part: Part) -> Sent:
+        """Send on the rows with those keys. A new file is written again without them."""
+        for number in pc.unique(part[_REPEATED]["file"]).to_pylist():
+            file, stored = self.files[number], number >= self.new_files
+            wanted = where(part[_REPEATED], file=number)["hash"].to_numpy()
+            for rows in self.shelf.batches(file, self.table.schema.append(DATE)):
+                contested = _among(hashes(rows[LOG_KEYS[self.table.name]]), wanted)
+                yield self._rivals, constant(rows.filter(contested), "stored", stored)
+                if not stored:
+                    yield self.shelf.put(self.table, rows.filter(~contested), file.day)
+            yield _REPLACED, pa.table({"file": [number]})
+
+    def decide(self, part: Part) -> Sent:
+        """Put the new rows that beat every other record of their key."""
+        winners = query(_WINNERS[self.table.name], part[self._rivals])
+        for day in pc.unique(winners["date"]).to_pylist():
+            yield self.shelf.put(self.table, where(winners, date=day), day)
+
+
+def _days_of_late_events(
+    night: Night, searches: Sequence[DataFile], events: Sequence[DataFile]
+) -> Counter[date | None]:
+    """Count the new events of stored searches by the search's day; under None, those of none."""
+    days = around((file.day for file in events), night.settings.input.late_days, 1)
+    sources = {
+        _NEW_EVENTS: events,
+        _NEW_SEARCHES: searches if events else [],
+        _OLD_SEARCHES: night.warehouse.files(SEARCHES, days),
+    }
+    flow: Flow = night.flow(sum(map(count_rows, sources.values())), _PART_ROWS)
+    ids = _only(SEARCHES, "search_id").append(DATE)
+    for route, files in sources.items():
+        flow = flow.read(night.shelf.pieces(files, ids), lambda rows, to=route: to(_hashed(rows)))
+    late = total(flow.then(_late_events).collect()[_LATE], ["date"])
+    return Counter(dict(zip(*late.to_pydict().values(), strict=True)))
+
+
+def _late_events(part: Part) -> Sent:
+    # A search that arrives with its events has marked its day already.
+    events = part[_NEW_EVENTS]["hash"]
+    late = events.filter(pc.invert(pc.is_in(events, part[_NEW_SEARCHES]["hash"])))
+    stored = part[_OLD_SEARCHES]
+    stored = stored.filter(pc.is_in(stored["hash"], late)).sort_by("date")
+    days = pa.table({"date": stored["date"].take(pc.index_in(late, stored["hash"]))})
+    return _LATE(total(constant(days, "events", 1), ["date"]))
+
+
+def _hashed(rows: pa.Table) -> pa.Table:
+    return rows.set_column(0, "hash", pa.array(hashes(rows[0])))
+
+
+def _among(values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    return np.asarray(pc.is_in(pa.array(values), pa.array(wanted)))
 
 
 def _only(table: Table, name: str) -> pa.Schema:

@@ -55,6 +55,10 @@ class Shelf:
                     dated = batch.append_column(DATE.name, pa.repeat(file.day, len(batch)))
                     yield pa.table(dated).select(schema.names).cast(schema)
 
+    def whole(self, file: DataFile, schema: pa.Schema) -> list[pa.Table]:
+        """Return a file as one batch, for a step that needs its rows together."""
+        return [Warehouse(self.root).staged_rows(schema, [file])]
+
     def put(self, table: Table, rows: pa.Table, day: date | None = None) -> tuple[Route, pa.Table]:
         """Stage rows, by default tonight's, and return the note of that for a step to send on.
 

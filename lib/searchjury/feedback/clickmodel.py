@@ -100,7 +100,7 @@ def evidence(counts: pa.Table, decay: float) -> pa.Table:
     band, say = cells.bands[cells.pair], 1 / (1 + pair_looks / 4)
     gains, looks = by_rank(band, say * cells.gain), by_rank(band, say * looks)
     sums = np.concatenate([swaps, gains, looks]).ravel()
-    return pa.table({"place": np.arange(len(sums)), "sum": sums})
+    return pa.table({"place": np.flatnonzero(sums), "sum": sums[sums != 0]})
 
 
 class _Cells:

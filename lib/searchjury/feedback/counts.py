@@ -1,6 +1,13 @@
-"""From searches to counts per list and per position, on Arrow or on Spark."""
+"""From pages and events to counts per user, list, query and position, as the steps of a flow.
 
-from collections.abc import Callable, Mapping
+    by search: Tally -> by user, and by list: collapse -> by query: the sums
+
+Equal lists are collapsed before they are taken apart, so a hot query holds up no task.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import date
 
 import numpy as np
 import pyarrow as pa
@@ -9,87 +16,136 @@ import pyarrow.compute as pc
 from searchjury.arrays import Column, Ints, flatten, nest, offsets_of, owners, ranks
 from searchjury.feedback.actions import TRAFFIC, VISIT, Weighing, summarise
 from searchjury.feedback.joining import attach_events
-from searchjury.frames import apply
+from searchjury.feedback.pages import EVENTS, PAGES, merge_pages
+from searchjury.flow import Part, Route, Sent
 from searchjury.lists import repeats
-from searchjury.relational import Frame, total, union, where
+from searchjury.relational import constant, join, top, total, where
 
 _TEXT = pa.string()
 _KEYS = pa.schema({"date": pa.date32(), "engine": _TEXT, "query_id": _TEXT, "counted": pa.bool_()})
 _POSITION = pa.schema([*_KEYS, VISIT.field("doc_id"), VISIT.field("rank")])
+_PLACE = pa.schema({"engine": _TEXT, "query_id": _TEXT, "segment": _TEXT})
 _LIST = pa.schema([*_KEYS, ("segment", _TEXT), ("query", _TEXT), ("shown", pa.binary())])
-_USER = pa.schema({"date": pa.date32(), "engine": _TEXT, "segment": _TEXT, "user_key": _TEXT})
-TALLIES = {
-    "users": pa.schema([*_USER, *TRAFFIC]),
-    "lists": pa.schema([*_LIST, *TRAFFIC]),
-    "visits": pa.schema([*_KEYS, *VISIT]),
-}
-_IMPRESSIONS = _POSITION.append(pa.field("impressions", pa.int64()))
-_LIST_KEYS = ["engine", "query_id", "segment", "shown"]
-_KNOWN = pa.schema(TALLIES["lists"].field(name) for name in [*_LIST_KEYS, "searches"])
-_SCORABLE = _KNOWN.set(3, pa.field("doc_ids", pa.list_(_TEXT)))
+_USER = pa.schema({"engine": _TEXT, "segment": _TEXT, "user_key": _TEXT})
+_SHOWN = pa.schema([*_PLACE, ("shown", pa.binary())])
+
+USERS = Route("users", pa.schema([*_USER, *TRAFFIC]), "user_key")
+_LISTS = Route("lists", pa.schema([*_LIST, *TRAFFIC]), ("query_id", "shown"))
+_VISITS = Route("visits", pa.schema([*_KEYS, *VISIT]), ("query_id", "doc_id"))
+_KNOWN = Route("known", pa.schema([*_SHOWN, TRAFFIC.field("searches")]), ("query_id", "shown"))
+_TYPED = Route("typed", pa.schema([*_PLACE, ("query", _TEXT), *TRAFFIC]), "query_id")
+POSITIONS = Route("positions", _VISITS.schema.append(pa.field("impressions", "int64")), "query_id")
+
 # No UTF-8 text holds this byte. A list is far cheaper to move and to compare as one value.
 _END = b"\xff"
 
 
-def tally(
-    searches: pa.Table, events: pa.Table, weighing: Weighing, late_days: int
-) -> dict[str, pa.Table]:
-    """Return the `TALLIES` of some searches. They add up with those of any others.
+@dataclass(frozen=True)
+class Tally:
+    """The steps that count a log. Positions are counted on all its days, all else on `day`."""
 
-    Searches say whether they are `counted` for relevance, and whether they are a `robot`'s.
-    """
-    if not len(searches):
-        return {name: schema.empty_table() for name, schema in TALLIES.items()}
-    rows, visits = summarise(attach_events(searches, events, late_days), weighing)
-    for name in _KEYS.names:
-        visits = visits.append_column(name, rows[name].take(visits["search"]))
-    rows = rows.drop_columns(["events", "results"]).append_column("shown", _pack(rows["results"]))
-    parts = [(where(rows, robot=False), _USER), (rows, _LIST), (visits, _POSITION)]
-    return {
-        name: total(part.select(schema.names), keys.names).cast(schema)
-        for (name, schema), (part, keys) in zip(TALLIES.items(), parts, strict=True)
-    }
+    day: date
+    weighing: Weighing = field(default_factory=Weighing)
+    late_days: int = 0
+    robots: pa.Table | None = None
+    score_refined: bool = False
+    listed: Callable[[], pa.Table] | None = None
+    """Reads the `query_id, query, segment` that the team lists."""
+
+    def searches(self, part: Part) -> Sent:
+        """Join `PAGES` and `EVENTS`, and send on sums that add up with those of any other part."""
+        if not len(part[PAGES]):
+            return
+        rows = attach_events(self._marked(merge_pages(part[PAGES])), part[EVENTS], self.late_days)
+        rows, visits = summarise(rows, self.weighing)
+        for name in _KEYS.names:
+            visits = visits.append_column(name, rows[name].take(visits["search"]))
+        yield _VISITS, _summed(visits, _VISITS, _POSITION)
+        rows = rows.drop_columns("events").append_column("shown", _pack(rows["results"]))
+        yield _LISTS, _summed(rows, _LISTS, _LIST)
+        users = rows.select(["date", "robot", *USERS.schema.names])
+        yield USERS, _summed(where(users, date=self.day, robot=False), USERS, _USER)
+
+    def lists(self, part: Part) -> Sent:
+        """Take each distinct list apart, and send on all that is counted per query."""
+        lists = total(part[_LISTS], _LIST.names)
+        doc_ids, offsets = _unpack(lists["shown"])
+        new = ~repeats(doc_ids, offsets)
+        shown = lists.select([*_KEYS.names, "searches"]).take(owners(offsets))
+        shown = shown.rename_columns({"searches": "impressions"}).append_column("doc_id", doc_ids)
+        shown = shown.append_column("rank", pa.array(ranks(offsets)))
+        yield from as_positions(total(shown.filter(new & _known(doc_ids)), _POSITION.names))
+        yield from as_positions(total(part[_VISITS], _POSITION.names))
+
+        tonight = np.asarray(pc.equal(lists["date"], self.day))
+        typed = lists.select(_TYPED.schema.names).filter(tonight)
+        yield _TYPED, total(typed, [*_PLACE.names, "query"])
+
+        # A list is scored up to its first unknown rank. One that is known nowhere drops out.
+        gaps = offsets_of(~_known(doc_ids))
+        kept = new & (gaps[1:] == gaps[offsets[:-1]][owners(offsets)])
+        cut = offsets_of(kept)[offsets]
+        scorable = _known(lists["shown"]) & ((np.diff(cut) > 0) | (np.diff(offsets) == 0))
+        known = lists.select([*_PLACE.names, "searches"])
+        known = known.append_column("shown", _pack(nest(doc_ids.filter(kept), cut)))
+        yield _KNOWN, known.filter(scorable & tonight & np.asarray(lists["counted"]))
+
+    def _marked(self, searches: pa.Table) -> pa.Table:
+        """Mark the searches of a `robot` and those that are `counted`; fill in what is listed."""
+        columns = dict(zip(searches.column_names, searches.columns, strict=True))
+        columns["user_key"] = pc.coalesce(searches["user_key"], searches["session_key"])
+        robot = np.zeros(len(searches), dtype=bool)
+        if self.robots:
+            who = pa.table(columns | {"row": pa.arange(0, len(searches))})
+            who = who.select(["date", "user_key", "row"])
+            robot[who.join(self.robots, ["date", "user_key"], None, "left semi")["row"]] = True
+        refined = np.asarray(searches["refined"].fill_null(False)) & (not self.score_refined)
+        if self.listed:
+            listed = self.listed()
+            row = pc.index_in(searches["query_id"], listed["query_id"])
+            for name in ("query", "segment"):
+                columns[name] = pc.coalesce(searches[name], listed[name].take(row))
+        return pa.table(columns | {"robot": robot, "counted": ~robot & ~refined})
 
 
-def count(tallies: Mapping[str, Frame], keep: Callable[[Frame], Frame]) -> tuple[Frame, Frame]:
-    """Return the traffic per distinct list, and the impressions and visits per document and rank.
-
-    Rank 0 is outside the list. `keep` computes a frame once, for several uses.
-    """
-    # Equal lists are collapsed before they are taken apart, so a hot query costs no more.
-    lists = keep(total(tallies["lists"], _LIST.names))
-    shown = apply(_impressions, lists.select([*_KEYS.names, "shown", "searches"]), _IMPRESSIONS)
-    return lists, keep(total(union([shown, tallies["visits"]]), _POSITION.names))
+def as_positions(rows: pa.Table) -> Sent:
+    """Send rows on as `POSITIONS`, with null for the counts that they lack."""
+    for column in POSITIONS.schema:
+        if column.name not in rows.column_names:
+            rows = constant(rows, column.name, pa.scalar(None, column.type))
+    return POSITIONS(rows)
 
 
-def scorable_lists(lists: Frame) -> Frame:
+def user_traffic(part: Part) -> pa.Table:
+    """Return the traffic per engine, segment and user, after the step `searches`."""
+    return total(part[USERS], _USER.names)
+
+
+def positions(part: Part) -> pa.Table:
+    """Return the impressions and visits per document and rank. Rank 0 is outside the list."""
+    return total(part[POSITIONS], _POSITION.names)
+
+
+def result_lists(part: Part) -> pa.Table:
     """Return `engine, query_id, segment, doc_ids, searches`: each list as far as it is known."""
-    known = total(apply(_known_part, lists.select(_KNOWN.names), _KNOWN), _LIST_KEYS)
-    return apply(
-        lambda rows: rows.append_column("doc_ids", nest(*_unpack(rows["shown"]))), known, _SCORABLE
-    )
+    lists = total(part[_KNOWN], _SHOWN.names).sort_by("query_id")
+    return lists.append_column("doc_ids", nest(*_unpack(lists["shown"]))).drop_columns("shown")
 
 
-def _impressions(lists: pa.Table) -> pa.Table:
-    doc_ids, offsets = _unpack(lists["shown"])
-    shown = lists.select(_KEYS.names).take(owners(offsets)).append_column("doc_id", doc_ids)
-    shown = shown.append_column("rank", pa.array(ranks(offsets)))
-    shown = shown.append_column("impressions", lists["searches"].take(owners(offsets)))
-    shown = shown.filter(pc.and_not(doc_ids.is_valid(), repeats(doc_ids, offsets)))
-    return total(shown, _POSITION.names)
+def query_traffic(part: Part) -> pa.Table:
+    """Return the traffic per engine, query and segment, with the query's most typed text."""
+    typed = part[_TYPED]
+    texts = total(typed.select(["query_id", "query", "searches"]), ["query_id", "query"])
+    usual = top(texts.drop_null(), ["query_id"], "searches", "query", 1).drop_columns("searches")
+    return join(total(typed.drop_columns("query"), _PLACE.names), usual, ["query_id"], "left_outer")
 
 
-def _known_part(lists: pa.Table) -> pa.Table:
-    """Cut each list at its first unknown rank and drop repeats. One known nowhere drops out."""
-    lists = lists.filter(lists["shown"].is_valid())
-    doc_ids, offsets = _unpack(lists["shown"])
-    gaps = offsets_of(np.asarray(doc_ids.is_null()))
-    kept = (gaps[1:] == gaps[offsets[:-1]][owners(offsets)]) & ~repeats(doc_ids, offsets)
-    cut = offsets_of(kept)[offsets]
-    lists = lists.drop_columns("shown").append_column(
-        "shown", _pack(nest(doc_ids.filter(kept), cut))
-    )
-    return lists.filter((np.diff(cut) > 0) | (np.diff(offsets) == 0))
+def _summed(rows: pa.Table, route: Route, keys: pa.Schema) -> pa.Table:
+    return total(rows.select(route.schema.names), keys.names)
+
+
+def _known(values: Column) -> np.ndarray:
+    return np.asarray(values.is_valid())
 
 
 def _pack(lists: Column) -> pa.Array:

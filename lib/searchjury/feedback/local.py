@@ -4,32 +4,36 @@ from datetime import date
 
 import pyarrow as pa
 
-from searchjury.feedback.actions import Weighing
-from searchjury.feedback.counts import count, tally
-from searchjury.feedback.relevance import fit_clicks, grade_pairs
-from searchjury.relational import constant, where
+from searchjury.feedback.clickmodel import ClickModel
+from searchjury.feedback.counts import Tally, positions
+from searchjury.feedback.pages import EVENTS, PAGES
+from searchjury.feedback.relevance import click_evidence, grade_pairs
+from searchjury.flow import Flow, Part
+from searchjury.relational import constant, union, where
 
 _DAY = date(1970, 1, 1)
 
 
-def count_log(searches: pa.Table, events: pa.Table) -> pa.Table:
-    """Return the position counts of searches (`search_id, engine, query, results`) and events."""
-    return count(log_outcomes(searches, events), keep=lambda rows: rows)[1]
-
-
-def log_outcomes(searches: pa.Table, events: pa.Table) -> dict[str, pa.Table]:
-    """Return the tallies of the searches, as one night in which all of them count."""
+def log_counts(searches: pa.Table, events: pa.Table) -> Part:
+    """Count searches (`search_id, engine, query, results`) and events as those of one night."""
     searches = searches.select(["search_id", "engine", "query", "results"])
-    searches = searches.append_column("query_id", searches["query"])
-    alike = {"date": _DAY, "counted": True, "robot": False, "segment": "", "user_key": ""}
-    for name, value in alike.items():
-        searches = constant(searches, name, value)
-    for name, value in {"date": _DAY, "unterminated": False, "position": 0}.items():
-        if name not in events.column_names:
-            events = constant(events, name, value)
-    return tally(searches, events, Weighing(), late_days=0)
+    searches = constant(searches.append_column("query_id", searches["query"]), "offset", 0)
+    flow, tally = Flow(), Tally(_DAY)
+    for route, rows in ((PAGES, searches), (EVENTS, events)):
+        flow = flow.read(union([route.schema.empty_table(), constant(rows, "date", _DAY)]), route)
+    return flow.then(tally.searches).then(tally.lists).collect()
 
 
-def grade_log(positions: pa.Table, decay: float = 0.8, top_grade: float = 3) -> pa.Table:
+def count_log(searches: pa.Table, events: pa.Table) -> pa.Table:
+    """Return the log's position counts."""
+    return positions(log_counts(searches, events))
+
+
+def fit_clicks(counts: pa.Table, decay: float = 0.8) -> ClickModel:
+    """Fit the click model on position counts."""
+    return ClickModel.fit(click_evidence(counts, decay), decay)
+
+
+def grade_log(counts: pa.Table, top_grade: float = 3) -> pa.Table:
     """Return `query_id, doc_id, relevance, grade` and the counts of each pair that was shown."""
-    return where(grade_pairs(positions, fit_clicks(positions, decay), _DAY, top_grade), graded=True)
+    return where(grade_pairs(counts, fit_clicks(counts), _DAY, top_grade), graded=True)

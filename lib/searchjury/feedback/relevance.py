@@ -1,50 +1,27 @@
-"""From position counts to each document's feedback and grade, on Arrow or on Spark."""
+"""From position counts to each document's feedback and grade. A query's counts come together."""
 
 from datetime import date
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from searchjury.feedback.clickmodel import EVIDENCE, ClickModel, evidence
-from searchjury.relational import Frame, collect, per_key, total, where
+from searchjury.feedback.clickmodel import ClickModel, evidence
+from searchjury.relational import total, where
 
 _PAIR = ["query_id", "doc_id"]
-_MODELLED = ["engine", *_PAIR, "rank", "impressions", "gain"]
-_PAIRS = pa.schema(
-    {
-        "query_id": pa.string(),
-        "doc_id": pa.string(),
-        "tonight": pa.bool_(),
-        "impressions": pa.int64(),
-        "clicks": pa.int64(),
-        "weight": pa.float64(),
-        "relevance": pa.float64(),
-        "graded": pa.bool_(),
-        "looks": pa.float64(),
-        "grade": pa.float64(),
-    }
-)
 
 
-def fit_clicks(positions: Frame, decay: float) -> ClickModel:
-    """Fit the click model on all the positions that count for relevance."""
-    counted = where(positions, counted=True).select(_MODELLED)
-    sums = per_key(lambda cells: evidence(_shown(cells), decay), counted, "query_id", EVIDENCE)
-    return ClickModel.fit(collect(total(sums, ["place"])), decay)
+def click_evidence(positions: pa.Table, decay: float) -> pa.Table:
+    """Return what these queries' positions that count for relevance add to the model's sums."""
+    return evidence(_shown(where(positions, counted=True)), decay)
 
 
-def grade_pairs(positions: Frame, model: ClickModel, day: date, top_grade: float) -> Frame:
+def grade_pairs(positions: pa.Table, model: ClickModel, day: date, top_grade: float) -> pa.Table:
     """Return one row per query and document: the day's counts, and the whole window's verdict.
 
     `tonight` marks the pairs that were shown or visited on the day, `graded` those with a grade.
     """
-    kernel = partial(_grade, model=model, day=day, top_grade=top_grade)
-    return per_key(kernel, positions, "query_id", _PAIRS)
-
-
-def _grade(positions: pa.Table, model: ClickModel, day: date, top_grade: float) -> pa.Table:
     sums = ["impressions", "clicks", "visits", "weight_sum"]
     tonight = total(where(positions, date=day).select([*_PAIR, *sums]), _PAIR)
     modelled = model.relevance(_shown(where(positions, counted=True)))

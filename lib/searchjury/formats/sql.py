@@ -1,4 +1,4 @@
-"""DuckDB, for the conversions that Arrow cannot do leniently: JSON, times and hashes."""
+"""DuckDB, for what Arrow cannot do: lenient JSON and times, hashes, and windows."""
 
 from functools import cache
 from typing import Any
@@ -23,9 +23,15 @@ def compute(
 
     A user's text goes in through `parameters`, as `$name`, and never into the expression.
     """
+    return whole(query(f"SELECT {expression} FROM rows", pa.table(columns), parameters, zone)[0])
+
+
+def query(
+    sql: str, rows: pa.Table, parameters: dict[str, Any] | None = None, zone: str = ""
+) -> pa.Table:
+    """Return the answer to a query on the table `rows`."""
     with _database().cursor() as cursor:
         if zone:
             cursor.execute("SET TimeZone = ?", [zone])
-        cursor.register("rows", pa.table(columns))
-        answer = cursor.sql(f"SELECT {expression} FROM rows", params=parameters).to_arrow_table()
-    return whole(answer.column(0))
+        cursor.register("rows", rows)
+        return cursor.sql(sql, params=parameters).to_arrow_table()

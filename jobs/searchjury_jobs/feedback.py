@@ -1,0 +1,146 @@
+"""The feedback job: what users were shown, what they did, and what that says about relevance."""
+
+import json
+from dataclasses import asdict
+from datetime import date
+from functools import partial
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from searchjury.feedback import counts, pages, users
+from searchjury.feedback.actions import WEIGHTS, Weighing
+from searchjury.feedback.clickmodel import EVIDENCE, ClickModel
+from searchjury.feedback.relevance import click_evidence, grade_pairs
+from searchjury.flow import Flow, Part, Piece, Route, Sent
+from searchjury.relational import constant, where
+from searchjury_jobs.ingest.logs import around
+from searchjury_jobs.night import Job, Night, Skip
+from searchjury_jobs.store.shelf import Shelf, written
+from searchjury_jobs.store.warehouse import SCRATCH
+from searchjury_jobs.tables.base import Table
+from searchjury_jobs.tables.feedback import (
+    FEEDBACK,
+    FEEDBACK_GRADES,
+    POSITION_COUNTS,
+    QUERY_TRAFFIC,
+    RESULT_LISTS,
+    USER_TRAFFIC,
+)
+from searchjury_jobs.tables.ingest import DOCUMENTS, EVENTS, QUERIES, SEARCHES
+from searchjury_jobs.tables.models import MODELS
+
+_PART_ROWS = 600_000
+_EVIDENCE = Route("evidence", EVIDENCE)
+_WINDOW = Table(SCRATCH, "The window's positions, by query.", tuple(counts.POSITIONS.schema))
+
+
+def run(night: Night) -> None:
+    """Count tonight's log, and grade documents by the click model of the window."""
+    if not night.rows(SEARCHES, [night.date]):
+        raise Skip("no searches on this night")
+    settings, shelf = night.settings.feedback, night.shelf
+    logged = [day for day in night.window if night.rows(SEARCHES, [day])]
+    known = [day for day in logged[:-1] if day in night.current_nights]
+    fresh = [day for day in logged if day not in known]
+    rows = night.rows(SEARCHES, fresh) + night.rows(EVENTS, _event_days(night, fresh))
+    flow = night.flow(rows + night.rows(POSITION_COUNTS, known) / 3, _PART_ROWS)
+
+    stored = night.pieces(POSITION_COUNTS, ["date", *POSITION_COUNTS.schema.names], known)
+    counted = _count_log(night, flow, fresh).read(
+        stored, lambda rows: counts.as_positions(constant(rows, "counted", True))
+    )
+    sums = night.run(counted.then(partial(_put_counts, shelf, settings.position_decay)))
+    model = ClickModel.fit(sums[_EVIDENCE], settings.position_decay)
+    night.put(MODELS, pa.table({"method": ["click_model"], "model": [json.dumps(asdict(model))]}))
+
+    window = [partial(shelf.whole, file, _WINDOW.schema) for file in written(sums, _WINDOW)]
+    night.run(flow.read(window, partial(_put_grades, shelf, model, settings.top_grade)))
+
+
+def _count_log(night: Night, flow: Flow, days: list[date]) -> Flow:
+    """Put the users' traffic, and go on with the log's counts per query."""
+    settings, shelf = night.settings.feedback, night.shelf
+    everyone = users.Users.of(
+        night.flow(night.rows(SEARCHES, days), 2 * _PART_ROWS),
+        night.pieces(SEARCHES, users.COLUMNS, days),
+        settings.robot_searches,
+    )
+    if everyone.turn_pages:
+        heads = night.pieces(SEARCHES, pages.HEADS.schema.names, days)
+        flow = flow.read(heads, pages.by_session).then(pages.link_pages)
+    flow = flow.read(night.pieces(SEARCHES, pages.PAGES.schema.names, days), pages.PAGES)
+    flow = flow.read(_events(night, days), pages.EVENTS)
+    if everyone.turn_pages:
+        flow = flow.then(pages.follow_links)
+
+    weighing = Weighing(
+        WEIGHTS | settings.weights,
+        settings.conversions,
+        settings.reading_seconds,
+        settings.satisfied_seconds,
+    )
+    listed = night.pieces(QUERIES)
+    tally = counts.Tally(
+        night.date,
+        weighing,
+        night.settings.input.late_days,
+        everyone.robots,
+        settings.score_refined,
+        partial(_read_listed, listed) if listed else None,
+    )
+    return flow.then(tally.searches).then(
+        lambda part: [shelf.put(USER_TRAFFIC, counts.user_traffic(part)), *tally.lists(part)]
+    )
+
+
+def _event_days(night: Night, days: list[date]) -> set[date]:
+    return around(days, 1, night.settings.input.late_days)
+
+
+def _events(night: Night, days: list[date]) -> DataFrame:
+    """Return the events that may belong to these days' searches, with their documents' lengths."""
+    texts = night.read(DOCUMENTS).where(F.col("text").rlike(r"\S"))
+    lengths = texts.select(
+        "doc_id",
+        F.octet_length("text").alias("doc_bytes"),
+        F.regexp_count("text", F.lit(r"\S+")).alias("doc_words"),
+    )
+    events = night.history(EVENTS, _event_days(night, days)).where(F.col("search_id").isNotNull())
+    return events.join(lengths, "doc_id", "left").select(pages.EVENTS.schema.names)
+
+
+def _read_listed(pieces: list[Piece]) -> pa.Table:
+    return pa.concat_tables(rows for piece in pieces for rows in piece())
+
+
+def _put_counts(shelf: Shelf, decay: float, part: Part) -> Sent:
+    positions = counts.positions(part)
+    yield shelf.put(RESULT_LISTS, counts.result_lists(part))
+    yield shelf.put(QUERY_TRAFFIC, counts.query_traffic(part))
+    yield shelf.put(POSITION_COUNTS, where(positions, date=shelf.day, counted=True))
+    yield shelf.put(_WINDOW, positions)
+    yield _EVIDENCE, click_evidence(positions, decay)
+
+
+def _put_grades(shelf: Shelf, model: ClickModel, top_grade: float, positions: pa.Table) -> Sent:
+    pairs = grade_pairs(positions, model, shelf.day, top_grade)
+    yield shelf.put(FEEDBACK, where(pairs, tonight=True))
+    yield shelf.put(FEEDBACK_GRADES, where(pairs, graded=True))
+
+
+JOB = Job(
+    "feedback",
+    reads=(SEARCHES, EVENTS, QUERIES, DOCUMENTS),
+    writes=(
+        FEEDBACK,
+        FEEDBACK_GRADES,
+        RESULT_LISTS,
+        QUERY_TRAFFIC,
+        USER_TRAFFIC,
+        POSITION_COUNTS,
+        MODELS,
+    ),
+    run=run,
+)
