@@ -20,10 +20,10 @@ def whole(column: Column) -> pa.Array:
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
-def offsets_of(lengths: NDArray[np.integer]) -> Ints:
+def offsets_of(lengths: NDArray[np.integer] | list[int]) -> Ints:
     """Return the offsets of lists with these lengths."""
     offsets = np.zeros(len(lengths) + 1, dtype=np.int64)
-    np.cumsum(lengths, out=offsets[1:])
+    np.add.accumulate(lengths, dtype=np.int64, out=offsets[1:])
     return offsets
 
 
@@ -35,6 +35,12 @@ def owners(offsets: Ints) -> Ints:
 def ranks(offsets: Ints) -> Ints:
     """Return, for each value, its place in its list, from 1."""
     return np.arange(1, offsets[-1] + 1) - offsets[:-1].repeat(offsets[1:] - offsets[:-1])
+
+
+def spans(starts: Ints, lengths: Ints) -> Ints:
+    """Return the places of all values of the lists with these starts and lengths."""
+    offsets = offsets_of(lengths)
+    return np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(lengths)
 
 
 def lengths_of(lists: Column) -> Ints:

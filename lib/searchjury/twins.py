@@ -7,60 +7,70 @@ import pyarrow as pa
 
 from searchjury.arrays import Ints, encode
 
-_MAX_WORDS = 16
+_MAX_WORDS = 32
 _ODD = np.array([pow(0x9E3779B97F4A7C15, n + 1, 1 << 64) for n in range(_MAX_WORDS + 1)], np.uint64)
 
 
 def twins(ids: pa.StringArray, groups: Ints) -> tuple[Ints, Ints]:
-    """Return the places of the ids that stand earlier in their group too, and of the first there.
+    """Return the places of the ids that stand earlier in their group too, and of the last before.
 
-    Ids are never null. Give some ten thousand at a time: they then stay in the cache.
+    The pairs of one id and group are adjacent, by rising place. Ids are never null. Give some ten
+    thousand at a time: they then stay in the cache.
     """
-    hashes = _hashes(ids)
-    if hashes is not None:
-        # The low bits give way to the place, which then comes out of the sort with the hash.
-        bits = np.uint64(len(ids).bit_length())
-        hashes += groups.view(np.uint64) * _ODD[-1]
-        keys = (hashes >> bits << bits) | np.arange(len(ids), dtype=np.uint64)
-        keys.sort()
-        later, first = _runs(keys >> bits, (keys & ((1 << int(bits)) - 1)).view(np.int64))
-        same_ids = not len(later) or ids.take(later).equals(ids.take(first))
-        if same_ids and (groups[later] == groups[first]).all():
-            return later, first
+    words = _words(ids)
+    if words is not None:
+        later, earlier = _equal(_hashes(words, groups))
+        if all(_same(part, later, earlier) for part in (words, groups)):
+            return later, earlier
     codes, distinct = encode(ids)
-    exact = groups * len(distinct) + codes
-    order = np.argsort(exact, kind="stable")
-    return _runs(exact[order], order)
+    exact, _ = encode(pa.array(groups * len(distinct) + codes))
+    return _equal(exact.view(np.uint64) << 32)
 
 
-def _runs(keys: np.ndarray, places: Ints) -> tuple[Ints, Ints]:
-    """Pair each of the sorted keys that repeats the one before with the first of its run."""
-    (before,) = (keys[1:] == keys[:-1]).nonzero()
-    starts = before.copy()
-    starts[1:][before[1:] == before[:-1] + 1] = 0
-    return places[before + 1], places[np.maximum.accumulate(starts)]
+def _equal(keys: np.ndarray) -> tuple[Ints, Ints]:
+    """Pair the places whose keys have the same high bits. The keys are overwritten."""
+    # The low bits give way to the place, which then comes out of the sort with the key.
+    low = (1 << len(keys).bit_length()) - 1
+    keys |= low
+    keys -= np.arange(low, low - len(keys), -1, dtype=np.uint64)
+    keys.sort()
+    (before,) = ((keys[1:] ^ keys[:-1]) <= low).nonzero()
+    places = keys.view(np.int64)
+    return places[1:][before] & low, places[before] & low
 
 
-def _hashes(ids: pa.StringArray) -> np.ndarray | None:
-    """Return a hash of each id, read as a row of 8-byte words. None if some id is too long."""
+def _same(values: np.ndarray, these: Ints, those: Ints) -> bool:
+    return values.take(these, axis=0).tobytes() == values.take(those, axis=0).tobytes()
+
+
+def _hashes(words: np.ndarray, groups: Ints) -> np.ndarray:
+    hashes = (words ^ (words >> 29)) @ _ODD[: words.shape[1]]
+    hashes += groups.view(np.uint64) * _ODD[-1]
+    return hashes
+
+
+def _words(ids: pa.StringArray) -> np.ndarray | None:
+    """Return each id as a row of 8-byte words, or None if one is too long for that.
+
+    The rows are filled up with the byte 255, which UTF-8 never holds.
+    """
     if not len(ids):
         return None
     _, bounds, data = ids.buffers()
     offsets = np.frombuffer(bounds, np.int32, len(ids) + 1, 4 * ids.offset).astype(np.intp)
     lengths, start, size = offsets[1:] - offsets[:-1], offsets[0], offsets[-1] - offsets[0]
-    words = (int(lengths.max()) + 7) // 8
-    if not 0 < words <= _MAX_WORDS:
+    width = (int(lengths.max()) + 7) // 8
+    if not 0 < width <= _MAX_WORDS:
         return None
-    padded = np.empty(size + 8 * words, np.uint8)
+    padded = np.empty(size + 8 * width, np.uint8)
     padded[:size] = np.frombuffer(data, np.uint8, size, start)
-    windows = np.ndarray(size + 1, f"V{8 * words}", padded, strides=(1,))
-    rows = windows[offsets[:-1] - start].view(np.uint64).reshape(-1, words)
-    rows &= _masks(words).take(lengths, axis=0)
-    rows ^= rows >> np.uint64(29)
-    return rows @ _ODD[:words]
+    windows = np.ndarray(size + 1, f"V{8 * width}", padded, strides=(1,))
+    words = windows[offsets[:-1] - start].view(np.uint64).reshape(-1, width)
+    words |= _fillings(width).take(lengths, axis=0)
+    return words
 
 
 @cache
-def _masks(words: int) -> np.ndarray:
-    """Return, for each length, the words that keep so many bytes."""
-    return (np.tri(8 * words + 1, 8 * words, -1, np.uint8) * np.uint8(255)).view(np.uint64)
+def _fillings(width: int) -> np.ndarray:
+    """Return, for each length, the words whose bytes are 255 from there on."""
+    return (np.tri(8 * width + 1, 8 * width, -1, np.uint8) - np.uint8(1)).view(np.uint64)

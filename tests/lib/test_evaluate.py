@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+import pytrec_eval
 
 import searchjury
 from evaluation_support import EXPECTED_AP, GRADES, PLUGIN, RESULTS, STANDARD, pytrec_values
 from searchjury.errors import InputError
+from searchjury.inputs import as_reference
 from searchjury.measures.registry import DEFINITIONS
 from support import cli, public_data
 
@@ -58,6 +60,51 @@ def test_awkward_input_in_files(files):
     )
     assert "1 duplicate" in result.stderr
     assert "lacks 1 of 5" in result.stderr
+
+
+@pytest.mark.parametrize("kind", [pd.DataFrame, pa.Table.from_pylist])
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_runs_of_several_slices_with_repeats_and_ties_agree_with_pytrec_eval(kind, shuffled):
+    rng = np.random.default_rng(5)
+    grades = {
+        f"q{query}": {f"é{doc}": int(rng.integers(4)) for doc in rng.integers(400, size=60)}
+        for query in rng.permutation(170)[:150]
+    }
+    rows = [
+        {"engine": engine, "query_id": f"q{query}", "doc_id": f"é{doc}", "score": float(score)}
+        for engine in "ab"
+        for query in rng.permutation(170)[:160]
+        for doc, score in rng.integers(400, size=(250, 2)).tolist()
+    ]
+    rows = [rows[at] for at in rng.permutation(len(rows))] if shuffled else rows
+    best = {engine: {} for engine in "ab"}
+    for engine, query, doc, score in sorted(map(tuple, map(dict.values, rows))):
+        best[engine].setdefault(query, {})[doc] = score
+    oracle = pytrec_eval.RelevanceEvaluator(grades, {"map", "ndcg", "num_ret"})
+
+    with pytest.warns(UserWarning) as warned:
+        answer = searchjury.evaluate(grades, kind(rows), ["AP", "nDCG", "NumRet"], per_query=True)
+
+    ours = pa.table(answer).to_pandas().set_index(["engine", "query_id", "measure"]).value.to_dict()
+    for engine, run in best.items():
+        repeats = 160 * 250 - sum(map(len, run.values()))
+        assert any(f'"{engine}" has {repeats} duplicate' in str(w.message) for w in warned)
+        expected = oracle.evaluate(run)
+        for name, theirs in {"AP": "map", "nDCG": "ndcg", "NumRet": "num_ret"}.items():
+            assert [ours[engine, query, name] for query in grades] == pytest.approx(
+                [expected[query][theirs] if query in expected else 0 for query in grades]
+            )
+
+
+def test_lists_of_one_query_share_judgments_and_each_drops_only_its_own_repeats():
+    reference = as_reference({"q": {"a": 1, "b": 2}, "r": {"a": 3}})
+    lists = pa.array([["x", "x", "b", "b", "a"], ["a", "b"], [], ["x", "b", "a", "x"]])
+
+    judged = reference.judge(lists, np.array([0, 1, 0, 0]))
+
+    assert judged.lengths.tolist() == [3, 2, 0, 3]
+    found = np.transpose([judged.owner, judged.rank, judged.grade]).tolist()
+    assert found == [[0, 2, 2], [0, 3, 1], [1, 1, 3], [3, 2, 2], [3, 3, 1]]
 
 
 def test_dicts_give_dicts():

@@ -160,20 +160,23 @@ def test_correlations_agree_with_scipy_and_with_counting():
     assert [one(name, [3, np.nan, 2, 1]) for name in ("Spearman", "KendallTau", "TauAP")] == [1] * 3
 
 
-@pytest.mark.parametrize(("prefix", "collide"), [("", False), ("é" * 70, False), ("doc", True)])
+@pytest.mark.parametrize(("prefix", "collide"), [("", False), ("é" * 170, False), ("doc", True)])
 def test_twins_are_exact_for_any_ids_and_even_if_hashes_collide(prefix, collide, monkeypatch):
     if collide:
-        monkeypatch.setattr(twins, "_hashes", lambda ids: np.zeros(len(ids), np.uint64))
+        monkeypatch.setattr(twins, "_hashes", lambda _, groups: np.zeros(len(groups), np.uint64))
     rng = np.random.default_rng(1)
     ids = [
         prefix + "".join(rng.choice(["a", "\0", "longer-"], rng.integers(4))) for _ in range(500)
     ]
-    groups, seen = rng.integers(5, size=500), {}
-    firsts = [seen.setdefault(key, at) for at, key in enumerate(zip(groups, ids, strict=True))]
+    groups, seen, expected = rng.integers(5, size=500), {}, {}
+    for at, key in enumerate(zip(groups, ids, strict=True)):
+        if key in seen:
+            expected[at] = seen[key]
+        seen[key] = at
 
     found = twins.twins(pa.array(["skipped", *ids])[1:], groups)
 
-    assert dict(zip(*found, strict=True)) == {at: f for at, f in enumerate(firsts) if f != at}
+    assert dict(zip(*found, strict=True)) == expected
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from searchjury.evaluation.grid import WHOLE, Grid, Values, reach
+from searchjury import inputs
+from searchjury.evaluation.grid import WHOLE, Grid, Values
 from searchjury.evaluation.tables import printable
-from searchjury.formats import read_judgments, read_runs
 from searchjury.measures import JudgedLists, Measure, distinct
 from searchjury.measures.trec_names import Line
 from searchjury_jobs.cli.measure_options import chosen_lines, measure_options
@@ -51,21 +51,17 @@ def command(
     gc.freeze()  # No collection, now or at exit, need walk through all that was imported.
     lines = chosen_lines(names, defaults, style == "trec")
     measures = distinct(lines)
-    judgments = read_judgments(qrels)
-    spelled = style == "trec" and per_query and any(line.measure is None for line in lines)
-    grid = Grid.of(
-        read_runs(runs).drop_columns("scores"),
-        judgments,
-        depth if spelled else reach(measures, depth),
-    )
-    lacking = (grid.lists.lengths == 0).reshape(len(grid.engines), -1).sum(axis=1)
-    for engine, count in zip(grid.engines, lacking, strict=True):
-        if count:
-            note = f"lacks {count} of {len(grid.query_ids)} judged queries; they count as empty"
+    reference = inputs.as_reference(qrels)
+    grid = Grid.of(inputs.as_runs(runs), reference, depth)
+    for engine, lists in grid.lists.items():
+        if count := np.count_nonzero(lists.lengths == 0):
+            note = f"lacks {count} of {len(lists)} judged queries; they count as empty"
             click.echo(f'searchjury: the run "{printable(engine)}" {note}', err=True)
     values = grid.values(measures)
     if style == "trec":
-        shown = grid.lists.condensed() if defaults.get("judged_only") else grid.lists
+        shown = [
+            own.condensed() if "judged_only" in defaults else own for own in grid.lists.values()
+        ]
         click.echo("\n".join(_trec(values, shown, lines, per_query)))
     elif style == "json":
         click.echo(json.dumps(values.nested(per_query), indent=1))
@@ -119,7 +115,7 @@ def _rounded(measure: Measure, value: float) -> str:
 
 
 def _trec(
-    values: Values, lists: JudgedLists, lines: Sequence[Line], per_query: bool
+    values: Values, lists: Sequence[JudgedLists], lines: Sequence[Line], per_query: bool
 ) -> Iterator[str]:
     """Yield trec_eval's lines, run by run."""
     numbers = {measure.name: number for number, measure in enumerate(values.measures)}
@@ -137,7 +133,7 @@ def _trec(
     spelled = [label for label, _ in lines if label.startswith("relstring")]
     for at, engine in enumerate(values.engines):
         for query in pc.sort_indices(values.query_ids).to_pylist() if per_query else ():
-            texts = {label: _grades(lists, at * len(query_ids) + query, label) for label in spelled}
+            texts = {label: _grades(lists[at], query, label) for label in spelled}
             yield from block(query_ids[query], values.cube[:, at, query], texts, _OVERALL_ONLY)
         yield from block(WHOLE, overall[:, at], {"runid": printable(engine)}, ())
 

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from searchjury import frames, inputs
-from searchjury.evaluation.grid import Grid, reach
+from searchjury.evaluation.grid import Grid
 from searchjury.evaluation.scoring import Scorer
 from searchjury.measures import DEFAULT_MEASURES, resolve
 from searchjury.relational import Frame, collect
@@ -25,11 +25,12 @@ def evaluate(
     one run as a dict by query gives what is inside.
     """
     chosen, given = resolve(measures), inputs.kind_of(runs)
-    lists, grades = read(judgments, runs)
-    if frames.is_spark(lists):
-        values = Scorer(chosen).values(Scorer(chosen).score_runs(lists, grades))
+    if frames.is_spark(given):
+        scorer = Scorer(chosen)
+        values = scorer.values(scorer.score_runs(*read(judgments, runs)))
     else:
-        values = Grid.of(lists, grades, reach(chosen)).values(chosen)
+        reference = inputs.as_reference(judgments)
+        values = Grid.of(inputs.as_runs(runs), reference).values(chosen)
     if frames.is_pandas(given):
         import pandas as pd
 

@@ -2,12 +2,10 @@
 
 import warnings
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from searchjury.arrays import Column
 from searchjury.errors import InputError
-from searchjury.relational import total
 
 
 def no_shared_query(engine: str, asked: Column, judged: Column) -> InputError:
@@ -27,13 +25,11 @@ def same_engine_twice() -> InputError:
     return InputError("two runs have the same engine name; give each its own")
 
 
-def warn_of_repeats(lists: pa.Table) -> None:
-    """Warn of each run that lists a document twice for a query."""
-    if lists["repeats"].to_numpy().any():
-        for run in total(lists.select(["engine", "repeats"]), ["engine"]).to_pylist():
-            if run["repeats"]:
-                warnings.warn(
-                    f'the run "{run["engine"]}" has {run["repeats"]} duplicate result(s); '
-                    "a document listed twice counts once, at its best place",
-                    stacklevel=4,
-                )
+def warn_of_repeats(engine: str, count: int) -> None:
+    """Warn if a run lists a document twice for a query."""
+    if count:
+        warnings.warn(
+            f'the run "{engine}" has {count} duplicate result(s); '
+            "a document listed twice counts once, at its best place",
+            stacklevel=4,
+        )

@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain, count, repeat
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from searchjury.arrays import Floats
-from searchjury.evaluation.checks import no_shared_query, same_engine_twice, warn_of_repeats
+from searchjury.arrays import Floats, offsets_of
+from searchjury.evaluation.checks import no_shared_query, warn_of_repeats
 from searchjury.evaluation.reference import Reference
+from searchjury.lists import Run, in_slices
 from searchjury.measures import JudgedLists, Measure
 
 WHOLE = "all"
@@ -18,45 +20,48 @@ WHOLE = "all"
 
 @dataclass(frozen=True)
 class Grid:
-    """One list per engine and judged query, engine by engine. An unanswered query's is empty."""
+    """Each engine's lists, one per judged query. An unanswered query's is empty."""
 
-    engines: list[str]
     query_ids: pa.Array
-    lists: JudgedLists
+    lists: dict[str, JudgedLists]
 
     @classmethod
-    def of(cls, runs: pa.Table, judgments: pa.Table, depth: int | None = None) -> "Grid":
-        """Judge ranked lists down to this depth."""
-        warn_of_repeats(runs)
-        reference = Reference.of(judgments)
-        engines, queries = pc.unique(runs["engine"]), len(reference.query_ids)
-        covered, query = reference.cover(runs)
-        engine = pc.index_in(covered["engine"], engines).to_numpy().astype(np.int64)
-        for stranger in np.flatnonzero(np.bincount(engine, minlength=len(engines)) == 0):
-            asked = runs["query_id"].filter(pc.equal(runs["engine"], engines[stranger]))
-            raise no_shared_query(engines[stranger].as_py(), asked, reference.query_ids)
-        judged, cell = reference.judge(covered["doc_ids"], query, depth), engine * queries + query
-        if np.bincount(cell).max() > 1:
-            raise same_engine_twice()
-        order = np.argsort(cell)
-        judged, cell = judged.take(order), cell[order]
-        lengths = np.zeros(len(engines) * queries, dtype=np.int64)
-        lengths[cell] = judged.lengths
-        query = np.tile(np.arange(queries), len(engines))
-        lists = JudgedLists(
-            lengths, cell[judged.owner], judged.rank, judged.grade, query, judged.ideal
+    def of(cls, runs: Sequence[Run], reference: Reference, depth: int | None = None) -> "Grid":
+        """Judge runs, and cut their lists at this depth."""
+        numbers = dict(zip(reference.query_ids.to_pylist(), count()))
+        parts = in_slices(
+            lambda first, last: [_judge(run, reference, numbers) for run in runs[first:last]],
+            offsets_of([len(run.results.doc_ids) for run in runs]),
         )
-        return cls(engines.to_pylist(), reference.query_ids, lists)
+        lists = {}
+        for run, (judged, repeats) in zip(runs, chain.from_iterable(parts), strict=True):
+            warn_of_repeats(run.engine, run.repeats + repeats)
+            lists[run.engine] = judged.top(depth)
+        return cls(reference.query_ids, lists)
 
     def values(self, measures: Sequence[Measure]) -> "Values":
         """Score every list."""
-        cube = np.array([measure(self.lists) for measure in measures])
-        return Values(
-            measures,
-            self.engines,
-            self.query_ids,
-            cube.reshape(len(measures), len(self.engines), -1),
-        )
+        cube = np.array([[measure(own) for own in self.lists.values()] for measure in measures])
+        return Values(measures, list(self.lists), self.query_ids, cube)
+
+
+def _judge(run: Run, reference: Reference, numbers: dict[str, int]) -> tuple[JudgedLists, int]:
+    """Return the run's list for each judged query, and how many repeats were dropped."""
+    query, queries = (
+        np.fromiter(map(numbers.get, run.query_ids, repeat(-1)), np.int64),
+        len(numbers),
+    )
+    if query.max() < 0:
+        raise no_shared_query(run.engine, pa.array(run.query_ids), reference.query_ids)
+    # The lists of other queries are searched too, for their repeats, and left out after that.
+    found, _ = reference.find(run.results, np.maximum(query, 0))
+    lengths = np.zeros(queries + 1, dtype=np.int64)
+    lengths[query] = found.lengths
+    owner = query[found.owner]
+    order = owner.argsort(kind="stable")[np.count_nonzero(owner < 0) :]
+    rank, grade = found.rank[order], found.grade[order]
+    lists = JudgedLists(lengths[:-1], owner[order], rank, grade, np.arange(queries), found.ideal)
+    return lists, len(run.results.doc_ids) - int(found.lengths.sum())
 
 
 @dataclass(frozen=True)
@@ -80,13 +85,13 @@ class Values:
             order = pc.sort_indices(self.query_ids).to_numpy()
             cube = np.concatenate([self.cube[:, :, order], cube], axis=2)
             query_ids = [*self.query_ids.take(order).to_pylist(), WHOLE]
-        cube = cube.transpose(1, 2, 0)
-        labels = (self.engines, query_ids, [measure.name for measure in self.measures])
-        places = np.unravel_index(np.arange(cube.size), cube.shape)
-        engine, query_id, name = (
-            np.array(of, object)[at] for of, at in zip(labels, places, strict=True)
-        )
-        return {"engine": engine, "query_id": query_id, "measure": name, "value": cube.ravel()}
+        labels = np.empty((3, len(self.engines), len(query_ids), len(self.measures)), object)
+        labels[0].T[:] = self.engines
+        labels[1].swapaxes(1, 2)[:] = query_ids
+        labels[2] = [measure.name for measure in self.measures]
+        engine, query_id, name = labels.reshape(3, -1)
+        value = cube.transpose(1, 2, 0).ravel()
+        return {"engine": engine, "query_id": query_id, "measure": name, "value": value}
 
     def nested(self, per_query: bool) -> dict[str, Any]:
         """Return `columns` as dicts by engine, then by query if asked for, then by measure."""

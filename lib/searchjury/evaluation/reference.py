@@ -7,18 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from searchjury.arrays import (
-    Column,
-    Floats,
-    Ints,
-    flatten,
-    lengths_of,
-    offsets_of,
-    owners,
-    ranks,
-    whole,
-)
-from searchjury.lists import TASK_RESULTS, group_rows, in_threads, slices
+from searchjury.arrays import Column, Floats, Ints, offsets_of, owners, spans, whole
+from searchjury.lists import Results, group_rows, in_slices
 from searchjury.measures import JudgedLists
 from searchjury.twins import twins
 
@@ -40,6 +30,11 @@ class Reference:
         query_ids = whole(rows["query_id"]).take(offsets[:-1])
         return cls(query_ids, whole(rows["doc_id"]), whole(rows["grade"]).to_numpy(), offsets)
 
+    def rows(self) -> pa.Table:
+        """Undo `of`."""
+        query_ids = self.query_ids.take(owners(self.offsets))
+        return pa.table({"query_id": query_ids, "doc_id": self.doc_ids, "grade": self.grades})
+
     @cached_property
     def ideal(self) -> JudgedLists:
         """The best possible list of each query."""
@@ -58,42 +53,65 @@ class Reference:
 
     def match(self, doc_ids: Column, query: Ints, depth: int | None) -> tuple[JudgedLists, Ints]:
         """Return what `judge` does, and the number of the judgment behind each grade."""
-        lengths = lengths_of(doc_ids)
+        return self.find(Results.of(doc_ids), query, depth)
+
+    def find(
+        self, results: Results, query: Ints, depth: int | None = None
+    ) -> tuple[JudgedLists, Ints]:
+        """Return what `match` does. Of the results down to `depth`, a repeat is dropped."""
+        lengths = results.offsets[1:] - results.offsets[:-1]
         lengths = lengths if depth is None else np.minimum(lengths, depth)
-        offsets, sizes = offsets_of(lengths), self.ideal.lengths[query]
+        sizes = self.ideal.lengths[query]
         # Adjacent lists of one query share its judgments.
         sizes[1:][query[1:] == query[:-1]] = 0
-        work = offsets_of(lengths + sizes)
 
-        def find(first: int, last: int) -> list[tuple[Ints, Ints]]:
-            ids, cuts = flatten(doc_ids[first:last])
-            kept = offsets[first : last + 1] - offsets[first]
-            if kept[-1] < cuts[-1]:
-                ids = ids.take(cuts[owners(kept)] + ranks(kept) - 1)
-            found = []
-            for a, b in slices(work[first : last + 1] - work[first]):
-                own = slice(first + a, first + b)
-                place, judgment = self._find(ids[kept[a] : kept[b]], lengths[own], query[own])
-                found.append((place + offsets[own.start], judgment))
-            return found
+        def work(first: int, last: int) -> tuple[Ints, ...]:
+            doc_ids, offsets, _ = results.ranked(first, last)
+            if depth is not None and lengths[first:last].sum() < len(doc_ids):
+                doc_ids = doc_ids.take(spans(offsets[:-1], lengths[first:last]))
+            kept, owner, rank, judgment = self._find(
+                doc_ids, lengths[first:last], query[first:last]
+            )
+            return kept, owner + first, rank, judgment
 
-        parts = [part for task in in_threads(find, slices(work, TASK_RESULTS)) for part in task]
-        parts = parts or [(lengths, lengths)]
-        place, judgment = (np.concatenate(side) for side in zip(*parts, strict=True))
-        owner = owners(place.searchsorted(offsets))
-        rank = place - offsets[owner] + 1
-        return JudgedLists(lengths, owner, rank, self.grades[judgment], query, self.ideal), judgment
+        parts = in_slices(work, offsets_of(lengths + sizes))
+        kept, owner, rank, judgment = map(np.concatenate, zip(*parts, strict=True))
+        return JudgedLists(kept, owner, rank, self.grades[judgment], query, self.ideal), judgment
 
-    def _find(self, results: pa.Array, lengths: Ints, query: Ints) -> tuple[Ints, Ints]:
-        """Return the places of the judged results, and their judgments."""
-        queries = np.unique(query)
+    def _find(self, doc_ids: pa.Array, lengths: Ints, query: Ints) -> tuple[Ints, ...]:
+        """Return the lists' lengths, and each judged result's list, rank and judgment.
+
+        The judgments stand before the results, so that one search for equal ids finds both
+        the judged results and the repeats.
+        """
+        queries = np.array(sorted(set(query.tolist())), np.int64)
         sizes = self.ideal.lengths[queries]
-        cuts = offsets_of(sizes)
-        judgments = np.arange(cuts[-1]) + (self.offsets[queries] - cuts[:-1]).repeat(sizes)
-        ids = pa.concat_arrays([self.doc_ids.take(judgments), results])
+        judgments = spans(self.offsets[queries], sizes)
+        ids = pa.concat_arrays([_take_rising(self.doc_ids, judgments), doc_ids])
         groups = np.concatenate([queries, query]).repeat(np.concatenate([sizes, lengths]))
         later, first = twins(ids, groups)
-        twin = np.full(len(ids), len(ids))
-        twin[later] = first
-        (place,) = (twin[len(judgments) :] < len(judgments)).nonzero()
-        return place, judgments[twin[place + len(judgments)]]
+        offsets, place = offsets_of(lengths), later - len(judgments)
+        owner = owners(offsets)
+        if (first >= len(judgments)).any():
+            # A result stands twice, in one list or in two lists of its query.
+            earlier = first - len(judgments)
+            repeated = earlier >= offsets[owner[place]]
+            starts = np.arange(len(first)) * (first != np.roll(later, 1))
+            first = first[np.maximum.accumulate(starts)]
+            judged, gone = ~repeated & (first < len(judgments)), np.sort(place[repeated])
+            place, first = place[judged], first[judged]
+            if len(gone):
+                place, offsets = (
+                    place - gone.searchsorted(place),
+                    offsets - gone.searchsorted(offsets),
+                )
+                lengths, owner = np.diff(offsets), owners(offsets)
+        found = np.sort(place << 32 | first)
+        place = found >> 32
+        owner = owner[place]
+        return lengths, owner, place - offsets[owner] + 1, judgments[found & 0xFFFFFFFF]
+
+
+def _take_rising(values: pa.Array, places: Ints) -> pa.Array:
+    adjacent = len(places) and places[-1] - places[0] < len(places)
+    return values.slice(places[0], len(places)) if adjacent else values.take(places)

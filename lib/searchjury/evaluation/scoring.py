@@ -89,7 +89,8 @@ class Scorer:
     def score_runs(self, lists: Frame, judgments: Frame) -> pa.Table:
         """Return what `score` does, in memory, for every engine on every judged query."""
         keys = collect(lists.select(["engine", "query_id", "repeats"]))
-        warn_of_repeats(keys)
+        for run in total(keys.drop_columns("query_id"), ["engine"]).to_pylist():
+            warn_of_repeats(run["engine"], run["repeats"])
         if len(total(keys, ["engine", "query_id"])) < len(keys):
             raise same_engine_twice()
         lacking = unanswered(keys, collect(total(judgments.select(["query_id"]), ["query_id"])))

@@ -1,15 +1,15 @@
 """What a measure sees: a batch of ranked lists, and the grades of their queries."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from searchjury.arrays import Bools, Floats, Ints, offsets_of, owners, ranks
+from searchjury.arrays import Bools, Floats, Ints, offsets_of, owners, ranks, spans
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class JudgedLists:
     """Ranked lists, of which only the judged results are held, in order of list and rank.
 
@@ -28,6 +28,9 @@ class JudgedLists:
     """Per list: the number of its query."""
     best: "JudgedLists | None" = None
     """Per query: all its judgments by falling grade. None where these are those lists."""
+    _selections: dict[tuple[str, float], "JudgedLists"] = field(
+        default_factory=dict, init=False, repr=False
+    )
 
     @classmethod
     def of(
@@ -49,8 +52,9 @@ class JudgedLists:
         """Return the best possible list of each query, from its grades in any order."""
         grades, owner = np.asarray(grades, dtype=float), owners(offsets)
         # Complex numbers sort by their real part first, several times as fast as lexsort does.
-        falling = -np.sort(owner - 1j * grades, kind="stable").imag + 0.0
-        return cls(np.diff(offsets), owner, ranks(offsets), falling, np.arange(len(offsets) - 1))
+        falling = 0.0 - np.sort(owner - 1j * grades, kind="stable").imag
+        lengths = offsets[1:] - offsets[:-1]
+        return cls(lengths, owner, ranks(offsets), falling, np.arange(len(lengths)))
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -63,16 +67,12 @@ class JudgedLists:
     @cached_property
     def offsets(self) -> Ints:
         """Where each list's judged results start."""
-        return self.owner.searchsorted(np.arange(len(self) + 1))
+        return offsets_of(self.count())
 
     @cached_property
     def place(self) -> Ints:
         """Per judged result: its place among those of its list, from 1."""
         return np.arange(1, len(self.owner) + 1) - self.offsets[self.owner]
-
-    @cached_property
-    def _selections(self) -> dict[tuple[str, float], "JudgedLists"]:
-        return {}
 
     def where(self, kept: Bools) -> "JudgedLists":
         """Return the lists with only these results judged. Ranks stay."""
@@ -85,7 +85,8 @@ class JudgedLists:
         if cutoff is None:
             return self
         if ("top", cutoff) not in self._selections:
-            cut = replace(self.where(self.rank <= cutoff), lengths=np.minimum(self.lengths, cutoff))
+            cut = self.where(self.rank <= cutoff)
+            cut.lengths = np.minimum(self.lengths, cutoff)
             self._selections["top", cutoff] = cut
         return self._selections["top", cutoff]
 
@@ -98,8 +99,7 @@ class JudgedLists:
     def take(self, numbers: Ints) -> "JudgedLists":
         """Return the lists with these numbers, in this order."""
         offsets = offsets_of(self.count()[numbers])
-        owner = owners(offsets)
-        at = self.offsets[numbers][owner] + ranks(offsets) - 1
+        owner, at = owners(offsets), spans(self.offsets[numbers], np.diff(offsets))
         rank, grade, query = self.rank[at], self.grade[at], self.query[numbers]
         return JudgedLists(self.lengths[numbers], owner, rank, grade, query, self.ideal)
 
@@ -110,7 +110,7 @@ class JudgedLists:
 
     def count(self) -> Ints:
         """Per list: how many results are judged."""
-        return self.offsets[1:] - self.offsets[:-1]
+        return np.bincount(self.owner, minlength=len(self.lengths))
 
     def relevant(self, rel: float) -> Ints:
         """Per list: how many documents of its query, found or not, have grade `rel` or more."""
