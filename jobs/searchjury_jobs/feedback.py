@@ -6,11 +6,9 @@ from datetime import date
 from functools import partial
 
 import pyarrow as pa
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from searchjury.feedback import counts, pages, users
-from searchjury.feedback.actions import WEIGHTS, Weighing
+from searchjury.feedback.actions import TEXT_LENGTHS, WEIGHTS, Weighing, text_lengths
 from searchjury.feedback.clickmodel import EVIDENCE, ClickModel
 from searchjury.feedback.relevance import click_evidence, grade_pairs
 from searchjury.flow import Flow, Part, Piece, Route, Sent
@@ -31,7 +29,8 @@ from searchjury_jobs.tables.feedback import (
 from searchjury_jobs.tables.ingest import DOCUMENTS, EVENTS, QUERIES, SEARCHES
 from searchjury_jobs.tables.models import MODELS
 
-_PART_ROWS = 600_000
+_PART_ROWS, _PART_TEXT_BYTES = 600_000, 16 << 20
+_LENGTHS = Table(SCRATCH, "The length of each text.", tuple(TEXT_LENGTHS))
 _EVIDENCE = Route("evidence", EVIDENCE)
 _WINDOW = Table(SCRATCH, "The window's positions, by query.", tuple(counts.POSITIONS.schema))
 
@@ -71,7 +70,8 @@ def _count_log(night: Night, flow: Flow, days: list[date]) -> Flow:
         heads = night.pieces(SEARCHES, pages.HEADS.schema.names, days)
         flow = flow.read(heads, pages.by_session).then(pages.link_pages)
     flow = flow.read(night.pieces(SEARCHES, pages.PAGES.schema.names, days), pages.PAGES)
-    flow = flow.read(_events(night, days), pages.EVENTS)
+    events = night.pieces(EVENTS, pages.EVENTS.schema.names, _event_days(night, days))
+    flow = flow.read(events, pages.of_searches)
     if everyone.turn_pages:
         flow = flow.then(pages.follow_links)
 
@@ -81,14 +81,14 @@ def _count_log(night: Night, flow: Flow, days: list[date]) -> Flow:
         settings.reading_seconds,
         settings.satisfied_seconds,
     )
-    listed = night.pieces(QUERIES)
     tally = counts.Tally(
         night.date,
         weighing,
         night.settings.input.late_days,
         everyone.robots,
         settings.score_refined,
-        partial(_read_listed, listed) if listed else None,
+        night.pieces(QUERIES, ["query_id", "query", "segment"]),
+        _text_lengths(night),
     )
     return flow.then(tally.searches).then(
         lambda part: [shelf.put(USER_TRAFFIC, counts.user_traffic(part)), *tally.lists(part)]
@@ -99,20 +99,12 @@ def _event_days(night: Night, days: list[date]) -> set[date]:
     return around(days, 1, night.settings.input.late_days)
 
 
-def _events(night: Night, days: list[date]) -> DataFrame:
-    """Return the events that may belong to these days' searches, with their documents' lengths."""
-    texts = night.read(DOCUMENTS).where(F.col("text").rlike(r"\S"))
-    lengths = texts.select(
-        "doc_id",
-        F.octet_length("text").alias("doc_bytes"),
-        F.regexp_count("text", F.lit(r"\S+")).alias("doc_words"),
-    )
-    events = night.history(EVENTS, _event_days(night, days)).where(F.col("search_id").isNotNull())
-    return events.join(lengths, "doc_id", "left").select(pages.EVENTS.schema.names)
-
-
-def _read_listed(pieces: list[Piece]) -> pa.Table:
-    return pa.concat_tables(rows for piece in pieces for rows in piece())
+def _text_lengths(night: Night) -> list[Piece]:
+    """Measure the documents' texts once, for every task to look up."""
+    shelf, texts = night.shelf, night.pieces(DOCUMENTS, ["doc_id", "text"])
+    flow = night.flow(night.size(DOCUMENTS), _PART_TEXT_BYTES)
+    flow = flow.read(texts, lambda rows: [shelf.put(_LENGTHS, text_lengths(rows))])
+    return shelf.pieces(written(flow.collect(), _LENGTHS), _LENGTHS.schema)
 
 
 def _put_counts(shelf: Shelf, decay: float, part: Part) -> Sent:

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from searchjury.arrays import Column, Ints, offsets_of
 from searchjury.formats.sql import compute
@@ -20,6 +21,7 @@ from searchjury.frames import is_spark
 
 # A task gathers this much before it cuts it, so that parcels are few and large.
 _HELD_BYTES = 64 << 20
+_MESSAGES = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
 _PARCEL = "part int, route string, keyed boolean, rows binary"
 
 
@@ -78,7 +80,7 @@ class Flow:
             return _each(step, chain.from_iterable(piece() for piece in pieces))
 
         if self.spark is None or not tasks:
-            return replace(self, sent=(*self.sent, *_fitted(work(range(tasks)))))
+            return replace(self, sent=(*self.sent, *_trimmed(work(range(tasks)))))
         return self._plus(
             self.spark.range(tasks, numPartitions=tasks),
             lambda batches: work(n for batch in batches for n in batch["id"].to_pylist()),
@@ -87,7 +89,7 @@ class Flow:
     def then(self, step: Callable[[Part], Sent]) -> "Flow":
         """Bring equal keys together, and go on with what the step sends for each part with rows."""
         if self.spark is None:
-            return replace(self, sent=tuple(_fitted(_meet(step, self.sent))))
+            return replace(self, sent=tuple(_trimmed(_meet(step, self.sent))))
         if not self.sent:
             return self
         parcels = self._parcels().repartitionById(self.parts, "part")
@@ -100,12 +102,23 @@ class Flow:
             sent = _opened(self._parcels().toArrow().to_batches())
         return Part((route.name, rows) for route, rows in sent)
 
+    def frame(self, route: Route) -> Any:
+        """Return the rows of the one route that is on its way: on Spark as a lazy Spark frame."""
+        if self.spark is None:
+            return self.collect()[route]
+        from pyspark.sql.pandas.types import from_arrow_schema
+
+        return self._parcels().mapInArrow(
+            lambda batches: (batch for _, rows in _opened(batches) for batch in rows.to_batches()),
+            from_arrow_schema(route.schema),
+        )
+
     def _parcels(self) -> Any:
         return reduce(lambda first, second: first.union(second), self.sent)
 
     def _plus(self, rows: Any, work: Callable[[Iterable[pa.RecordBatch]], Sent]) -> "Flow":
         pack = partial(_packed, parts=self.parts)
-        parcels = rows.mapInArrow(lambda batches: pack(_fitted(work(batches))), _PARCEL)
+        parcels = rows.mapInArrow(lambda batches: pack(_trimmed(work(batches))), _PARCEL)
         return replace(self, sent=(*self.sent, parcels))
 
 
@@ -113,6 +126,27 @@ def hashes(*columns: Column) -> Ints:
     """Return a hash of each row of the columns, which is the same in every task of a run."""
     named = {f"c{number}": column for number, column in enumerate(columns)}
     return compute(f"hash({', '.join(named)})", **named).to_numpy().view(np.int64)
+
+
+def fitted(rows: pa.Table, schema: pa.Schema) -> pa.Table:
+    """Return the schema's columns, taken by name and cast. One that the rows lack is null."""
+    held = set(rows.column_names)
+    columns = [rows[c.name] if c.name in held else pa.nulls(len(rows), c.type) for c in schema]
+    return pa.table(columns, schema.names).cast(schema)
+
+
+def look_up(pieces: Sequence[Piece], key: str, rows: pa.Table) -> dict[str, pa.ChunkedArray]:
+    """Return the pieces' other columns, as they belong to each row's key. No pieces give none.
+
+    Unlike a shuffle by this key, it lets no frequent value hold up a task.
+    """
+    wanted = pc.unique(rows[key]) if pieces else None
+    found = [some.filter(pc.is_in(some[key], wanted)) for piece in pieces for some in piece()]
+    if not found:
+        return {}
+    table = pa.concat_tables(found)
+    places = pc.index_in(rows[key], table[key])
+    return {name: table[name].take(places) for name in table.column_names if name != key}
 
 
 def _each(step: Callable[[pa.Table], Sent], tables: Iterable[pa.Table]) -> Sent:
@@ -132,7 +166,7 @@ def _meet(step: Callable[[Part], Sent], arriving: Sent) -> Sent:
         yield from step(part)
 
 
-def _fitted(sent: Sent) -> Sent:
+def _trimmed(sent: Sent) -> Sent:
     for route, rows in sent:
         if len(rows):
             yield route, rows.select(route.schema.names).cast(route.schema)
@@ -142,11 +176,13 @@ def _packed(sent: Sent, parts: int) -> Iterator[pa.RecordBatch]:
     held: dict[Route, list[pa.Table]] = defaultdict(list)
     size = 0
     for route, rows in sent:
-        held[route].append(rows)
-        size += rows.nbytes
-        if size > _HELD_BYTES:
-            yield from (_cut(route, held.pop(route), parts) for route in list(held))
-            size = 0
+        step = 1 + _HELD_BYTES * len(rows) // rows.nbytes
+        for start in range(0, len(rows), step):
+            held[route].append(rows[start : start + step])
+            size += held[route][-1].nbytes
+            if size >= _HELD_BYTES:
+                yield from (_cut(route, held.pop(route), parts) for route in list(held))
+                size = 0
     yield from (_cut(route, tables, parts) for route, tables in held.items())
 
 
@@ -158,21 +194,20 @@ def _cut(route: Route, tables: list[pa.Table], parts: int) -> pa.RecordBatch:
         part = (hashes(*keys.columns).view(np.uint64) % parts).astype(np.min_scalar_type(parts))
         rows, sizes = rows.take(np.argsort(part, kind="stable")), np.bincount(part)
     starts, filled = offsets_of(sizes), np.flatnonzero(sizes)
+    sink, ends = pa.BufferOutputStream(), [0]
+    for number in filled:
+        with pa.ipc.new_stream(sink, rows.schema, options=_MESSAGES) as stream:
+            stream.write_table(rows[starts[number] : starts[number + 1]])
+        ends.append(sink.tell())
+    buffers = [None, pa.array(ends, pa.int32()).buffers()[1], sink.getvalue()]
     return pa.record_batch(
         {
             "part": pa.array(filled, pa.int32()),
             "route": pa.repeat(route.name, len(filled)),
             "keyed": pa.repeat(route.key is not None, len(filled)),
-            "rows": pa.array([_message(rows[starts[n] : starts[n + 1]]) for n in filled]),
+            "rows": pa.Array.from_buffers(pa.binary(), len(filled), buffers),
         }
     )
-
-
-def _message(rows: pa.Table) -> bytes:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, rows.schema) as stream:
-        stream.write_table(rows)
-    return sink.getvalue().to_pybytes()
 
 
 def _opened(batches: Iterable[pa.RecordBatch]) -> Sent:

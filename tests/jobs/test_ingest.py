@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from searchjury_jobs.ingest import job, ledger
+from searchjury_jobs.ingest import job, ledger, unique
 from searchjury_jobs.ingest.job import OUTCOMES
 from shop import click, day, lines, search
 from support import cli, public_data
@@ -211,3 +211,13 @@ def test_paths_are_text_and_folders_may_be_links(shop, tmp_path):
     shop.nightly(spark__small_on_driver=False)
     assert shop.clicks() == {"b": 1}
     assert sorted(path.name for path in tmp_path.iterdir()) == ["input", odd]
+
+
+@BOTH_WAYS
+def test_many_small_files_are_stored_as_few(shop, monkeypatch, small):
+    monkeypatch.setattr(unique, "_MANY_FILES", 4)
+    for number in range(12):
+        shop.write(f"searches/{number}.jsonl", [search(f"s{number:02}"), search("s00")])
+    shop.nightly(only="ingest", spark__small_on_driver=small)
+    assert shop.rows("searches", "search_id") == [(f"s{number:02}",) for number in range(12)]
+    assert len(list((shop.root / "searches").rglob("*.parquet"))) <= 2

@@ -7,18 +7,16 @@ from datetime import date
 from itertools import pairwise
 
 import pyarrow as pa
-from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
 
 from searchjury.errors import GateClosed
 from searchjury.formats.fields import LOGS
 from searchjury.formats.reader import engine_names
-from searchjury.formats.records import REJECTS as PARSED_REJECTS
 from searchjury_jobs.ingest.files import FOLDERS, InputFile, read_options
 from searchjury_jobs.ingest.ledger import PIECE_BYTES, Entry, Ledger
 from searchjury_jobs.ingest.logs import insert_logs
 from searchjury_jobs.ingest.parse import Parsed, Parser, Piece
-from searchjury_jobs.ingest.state import StateStore
+from searchjury_jobs.ingest.rejects import put_rejects
+from searchjury_jobs.ingest.state import replace_state
 from searchjury_jobs.ingest.tally import Tally, problems
 from searchjury_jobs.night import Job, Night
 from searchjury_jobs.spark.session import on_executors, parallelism
@@ -74,7 +72,7 @@ class Ingest:
 
     def _run(self, night: Night) -> None:
         if night.date == self.first:
-            self._parse(night.spark)
+            self._parse(night)
         self._put_rejects(night)
         if night.date == self.first:
             self._pass_gates()
@@ -123,7 +121,7 @@ class Ingest:
 
     # Parsing
 
-    def _parse(self, spark: SparkSession) -> None:
+    def _parse(self, night: Night) -> None:
         pieces: list[Piece] = []
         for reading in self.readings:
             file, start = reading.tally.file, reading.entry.ended_bytes
@@ -140,11 +138,11 @@ class Ingest:
             Privacy(self.warehouse.secret().decode(), manifest.tombstones),
             date.fromisoformat(manifest.horizon) if manifest.horizon else None,
         )
-        results = _parse_on_executors(spark, parser, pieces)
+        results = _parse_all(night, parser, pieces)
         # Which runs share a tag is known only now, so those are read again under their names.
         names = engine_names({r.piece.file.name: r.tags for r in results.values()})
         renamed = [piece for piece in pieces if piece.file.name in {file for file, _ in names}]
-        results |= _parse_on_executors(spark, replace(parser, engine_names=names), renamed)
+        results |= _parse_all(night, replace(parser, engine_names=names), renamed)
 
         by_name = {reading.entry.source_file: reading for reading in self.readings}
         for piece in pieces:
@@ -175,16 +173,7 @@ class Ingest:
         ]
         night.put(REJECTS, pa.Table.from_pylist(aside, REJECTS.schema))
         pieces = [(p, before) for r in readings if not r.set_aside for p, before in r.parsed]
-        if pieces := [(parsed, before) for parsed, before in pieces if parsed.reject_files]:
-            night.put(REJECTS, _located_rejects(night, pieces))
-        if night.rows(REJECTS, [night.date]):
-            # What an earlier run of this night rejected in logs stays, unless it was read again.
-            again = [(r.entry.source_file, r.first_line) for r in readings]
-            reread = night.spark.createDataFrame(again, "source_file string, first_line long")
-            earlier = night.history(REJECTS, [night.date]).join(reread, "source_file", "left")
-            in_logs = F.lower(F.substring_index("source_file", "/", 1)).isin(*LOGS)
-            unread = F.col("first_line").isNull() | (F.col("line") < F.col("first_line"))
-            night.put(REJECTS, earlier.where(in_logs & unread))
+        put_rejects(night, pieces, {r.entry.source_file: r.first_line for r in readings})
 
     # Storing
 
@@ -221,9 +210,8 @@ class Ingest:
             counts = {"set_aside_files": 1} if reading.set_aside else reading.tally.counts
             self.counts.update({f"{folder}.{name}": n for name, n in counts.items()})
         self.counts.update(insert_logs(night, files["searches"], files["events"]))
-        state = StateStore(night)
         for folder in self.changed_state:
-            merged = state.replace(_TABLES[folder], files[folder])
+            merged = replace_state(night, _TABLES[folder], files[folder])
             self.counts[f"{folder}.duplicate"] += 0 if folder == "runs" else merged
         for folder in FOLDERS:
             rest = "duplicate" if folder in LOGS else "stored"
@@ -232,20 +220,10 @@ class Ingest:
         self.counts = +self.counts
 
 
-def _parse_on_executors(
-    spark: SparkSession, parser: Parser, pieces: Sequence[Piece]
-) -> dict[int, Parsed]:
+def _parse_all(night: Night, parser: Parser, pieces: Sequence[Piece]) -> dict[int, Parsed]:
     work = sum(piece.work for piece in pieces)
-    count = max(parallelism(spark), work // PIECE_BYTES)
+    if night.is_small(work, PIECE_BYTES / 2):
+        return {piece.order: parser.parse(piece) for piece in pieces}
+    count = max(parallelism(night.spark), work // PIECE_BYTES)
     largest_first = sorted(pieces, key=lambda piece: -piece.work)
-    return {p.piece.order: p for p in on_executors(spark, parser.parse, largest_first, count)}
-
-
-def _located_rejects(night: Night, pieces: list[tuple[Parsed, int]]) -> DataFrame:
-    """Return the pieces' rejects, with their files' names and lines."""
-    places = [(parsed.piece.order, parsed.piece.file.name, before) for parsed, before in pieces]
-    located = night.spark.createDataFrame(places, "piece long, source_file string, before long")
-    files = [file for parsed, _ in pieces for file in parsed.reject_files]
-    schema = PARSED_REJECTS.append(pa.field("piece", pa.int64()))
-    rejects = night.warehouse.staged_frame(night.spark, schema, files).join(located, "piece")
-    return rejects.withColumn("line", F.col("line") + F.col("before"))
+    return {p.piece.order: p for p in on_executors(night.spark, parser.parse, largest_first, count)}

@@ -124,9 +124,7 @@ class Parser:
         for day in days:
             of_day = table.filter(pc.field("day") == day) if len(days) > 1 else table
             parsed.files += self._stage(kind, of_day, day)
-        bad = pa.concat_tables(rejects)
-        bad = bad.append_column("piece", pa.repeat(parsed.piece.order, len(bad)))
-        parsed.reject_files += self._stage(SCRATCH, bad, self.night)
+        parsed.reject_files += self._stage(SCRATCH, pa.concat_tables(rejects), self.night)
 
     def _stage(self, folder: str, rows: pa.Table, day: date) -> list[DataFile]:
         if not len(rows):

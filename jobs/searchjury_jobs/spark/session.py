@@ -145,6 +145,9 @@ def _embedded(data_bytes: int, java_options: str) -> dict[str, str]:
         "spark.ui.enabled": "false",
         "spark.python.daemon.module": "searchjury_jobs.spark.daemon",
         "spark.sql.sources.parallelPartitionDiscovery.threshold": "10000",
+        # Workers keep the memory that they free, as taking it from the system again is slow.
+        "spark.executorEnv.MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+        "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(256 << 20),
         "spark.driver.memory": f"{_driver_megabytes(cores)}m",
         "spark.sql.shuffle.partitions": str(cores * (1 + data_bytes // (cores * _PARTITION_BYTES))),
         "spark.driver.extraJavaOptions": f"{java_options} -XX:+UseParallelGC",

@@ -8,7 +8,8 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from searchjury.flow import Part, Piece, Route
+from searchjury.flow import Part, Piece, Route, fitted
+from searchjury.relational import constant
 from searchjury_jobs.store.location import Location
 from searchjury_jobs.store.warehouse import DataFile, Warehouse
 from searchjury_jobs.tables.base import DATE, Table
@@ -44,16 +45,18 @@ class Shelf:
     def batches(
         self, file: DataFile, schema: pa.Schema, share: slice = slice(None)
     ) -> Iterator[pa.Table]:
-        """Yield a file's rows, or those of a share of its row groups, a bounded batch at a time."""
+        """Yield a file's rows, or those of a share of its row groups, a bounded batch at a time.
+
+        A column that the file lacks is null.
+        """
         names = [name for name in schema.names if name != DATE.name]
         rows = 1 + _BATCH_BYTES * file.rows // file.size
         with pq.ParquetFile(
             (self.root / file.path).path, filesystem=self.root.filesystem
         ) as source:
-            if groups := range(source.num_row_groups)[share]:
-                for batch in source.iter_batches(rows, groups, names):
-                    dated = batch.append_column(DATE.name, pa.repeat(file.day, len(batch)))
-                    yield pa.table(dated).select(schema.names).cast(schema)
+            for group in range(source.num_row_groups)[share]:
+                for batch in source.iter_batches(rows, [group], names):
+                    yield fitted(constant(pa.table(batch), DATE.name, file.day), schema)
 
     def whole(self, file: DataFile, schema: pa.Schema) -> list[pa.Table]:
         """Return a file as one batch, for a step that needs its rows together."""

@@ -61,7 +61,9 @@ def write_file(folder: Location, rows: pa.Table) -> tuple[str, int]:
     with (folder / name).create() as file:
         # Spark splits a file between its row groups.
         group_rows = 1 + _ROW_GROUP_BYTES * len(rows) // max(rows.nbytes, 1)
-        pq.write_table(rows, file, group_rows, store_schema=False, write_statistics=False)
+        pq.write_table(
+            rows, file, group_rows, compression="zstd", store_schema=False, write_statistics=False
+        )
         return name, file.tell()
 
 

@@ -26,6 +26,7 @@ VISIT = pa.schema(
         "gain": pa.float64(),
     }
 )
+TEXT_LENGTHS = pa.schema({"doc_id": pa.string(), "doc_bytes": pa.int32(), "doc_words": pa.int32()})
 TRAFFIC = pa.schema(
     {
         "searches": pa.int64(),
@@ -50,6 +51,14 @@ class Weighing:
     conversions: Collection[str] = ("purchase",)
     reading_seconds: float = 300
     satisfied_seconds: float = 60
+
+
+def text_lengths(documents: pa.Table) -> pa.Table:
+    """Return the `TEXT_LENGTHS` of the documents that have a `text`."""
+    trimmed = pc.ascii_trim_whitespace(documents["text"])
+    words = pc.list_value_length(pc.ascii_split_whitespace(trimmed))
+    lengths = [documents["doc_id"], pc.binary_length(documents["text"]), words]
+    return pa.table(lengths, TEXT_LENGTHS.names).filter(pc.not_equal(trimmed, ""))
 
 
 def summarise(searches: pa.Table, weighing: Weighing) -> tuple[pa.Table, pa.Table]:

@@ -5,7 +5,7 @@
 Equal lists are collapsed before they are taken apart, so a hot query holds up no task.
 """
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import date
 
@@ -17,9 +17,9 @@ from searchjury.arrays import Column, Ints, flatten, nest, offsets_of, owners, r
 from searchjury.feedback.actions import TRAFFIC, VISIT, Weighing, summarise
 from searchjury.feedback.joining import attach_events
 from searchjury.feedback.pages import EVENTS, PAGES, merge_pages
-from searchjury.flow import Part, Route, Sent
+from searchjury.flow import Part, Piece, Route, Sent, fitted, look_up
 from searchjury.lists import repeats
-from searchjury.relational import constant, join, top, total, where
+from searchjury.relational import join, top, total, where
 
 _TEXT = pa.string()
 _KEYS = pa.schema({"date": pa.date32(), "engine": _TEXT, "query_id": _TEXT, "counted": pa.bool_()})
@@ -49,14 +49,19 @@ class Tally:
     late_days: int = 0
     robots: pa.Table | None = None
     score_refined: bool = False
-    listed: Callable[[], pa.Table] | None = None
-    """Reads the `query_id, query, segment` that the team lists."""
+    listed: Sequence[Piece] = ()
+    """The `query_id, query, segment` that the team lists."""
+    lengths: Sequence[Piece] = ()
+    """The documents' `TEXT_LENGTHS`."""
 
     def searches(self, part: Part) -> Sent:
         """Join `PAGES` and `EVENTS`, and send on sums that add up with those of any other part."""
         if not len(part[PAGES]):
             return
-        rows = attach_events(self._marked(merge_pages(part[PAGES])), part[EVENTS], self.late_days)
+        events = part[EVENTS]
+        for name, values in look_up(self.lengths, "doc_id", events).items():
+            events = events.append_column(name, values)
+        rows = attach_events(self._marked(merge_pages(part[PAGES])), events, self.late_days)
         rows, visits = summarise(rows, self.weighing)
         for name in _KEYS.names:
             visits = visits.append_column(name, rows[name].take(visits["search"]))
@@ -100,20 +105,14 @@ class Tally:
             who = who.select(["date", "user_key", "row"])
             robot[who.join(self.robots, ["date", "user_key"], None, "left semi")["row"]] = True
         refined = np.asarray(searches["refined"].fill_null(False)) & (not self.score_refined)
-        if self.listed:
-            listed = self.listed()
-            row = pc.index_in(searches["query_id"], listed["query_id"])
-            for name in ("query", "segment"):
-                columns[name] = pc.coalesce(searches[name], listed[name].take(row))
+        for name, values in look_up(self.listed, "query_id", searches).items():
+            columns[name] = pc.coalesce(searches[name], values)
         return pa.table(columns | {"robot": robot, "counted": ~robot & ~refined})
 
 
 def as_positions(rows: pa.Table) -> Sent:
     """Send rows on as `POSITIONS`, with null for the counts that they lack."""
-    for column in POSITIONS.schema:
-        if column.name not in rows.column_names:
-            rows = constant(rows, column.name, pa.scalar(None, column.type))
-    return POSITIONS(rows)
+    return POSITIONS(fitted(rows, POSITIONS.schema))
 
 
 def user_traffic(part: Part) -> pa.Table:

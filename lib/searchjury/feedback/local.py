@@ -8,8 +8,8 @@ from searchjury.feedback.clickmodel import ClickModel
 from searchjury.feedback.counts import Tally, positions
 from searchjury.feedback.pages import EVENTS, PAGES
 from searchjury.feedback.relevance import click_evidence, grade_pairs
-from searchjury.flow import Flow, Part
-from searchjury.relational import constant, union, where
+from searchjury.flow import Flow, Part, fitted
+from searchjury.relational import constant, where
 
 _DAY = date(1970, 1, 1)
 
@@ -20,7 +20,7 @@ def log_counts(searches: pa.Table, events: pa.Table) -> Part:
     searches = constant(searches.append_column("query_id", searches["query"]), "offset", 0)
     flow, tally = Flow(), Tally(_DAY)
     for route, rows in ((PAGES, searches), (EVENTS, events)):
-        flow = flow.read(union([route.schema.empty_table(), constant(rows, "date", _DAY)]), route)
+        flow = flow.read(fitted(constant(rows, "date", _DAY), route.schema), route)
     return flow.then(tally.searches).then(tally.lists).collect()
 
 

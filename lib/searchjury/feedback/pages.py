@@ -26,7 +26,6 @@ _EVENT = {
     **{name: _PAGE[name] for name in ("date", "search_id", "timestamp", "session_key")},
     **{"action": _TEXT, "doc_id": _TEXT, "position": pa.int32(), "unterminated": pa.bool_()},
     **dict.fromkeys(["dwell_seconds", "copied_words"], pa.float64()),
-    **dict.fromkeys(["doc_bytes", "doc_words"], pa.int32()),
 }
 PAGES = Route("pages", pa.schema(_PAGE | _CONTENT), "search_id")
 EVENTS = Route("events", pa.schema(_EVENT), "search_id")
@@ -46,6 +45,13 @@ _LATEST_FIRST_PAGE = """
 _BEST_PAGES = f"""
     SELECT DISTINCT ON (date, search_id, "offset") * FROM rows
     ORDER BY date, search_id, "offset", {BEST_PAGE_FIRST}"""
+
+
+def of_searches(events: pa.Table) -> Sent:
+    """Send on the `EVENTS` that name a search."""
+    return EVENTS(
+        events.filter(events["search_id"].is_valid()) if events["search_id"].null_count else events
+    )
 
 
 def by_session(pages: pa.Table) -> Sent:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from searchjury.formats.records import ReadOptions
 
@@ -42,6 +43,7 @@ class Form:
         return self.paths[field][0].partition("[].")[2] or None
 
 
+@lru_cache(4096)
 def plain(name: str) -> str:
     """Return a name as it is compared: `Doc ID`, `docId` and `doc_id` are one."""
     return re.sub(r"[\W_]", "", name.casefold())

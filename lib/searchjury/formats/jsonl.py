@@ -73,14 +73,19 @@ def _only_alive(text: pa.Array, records: Records) -> pa.Array:
 
 def _too_deep(text: pa.Array) -> np.ndarray:
     deep = np.zeros(len(text), dtype=bool)
-    suspects = np.flatnonzero(marks(pc.match_substring_regex(text, _MANY_BRACKETS)))
+    _, bounds, data = text.buffers()
+    # The two opening brackets differ in one bit.
+    openings = np.flatnonzero(np.frombuffer(data or b"", np.uint8) | 32 == ord("{"))
+    offsets = np.frombuffer(bounds, np.int32, len(text) + 1, 4 * text.offset)
+    suspects = np.flatnonzero(np.diff(openings.searchsorted(offsets)) > MAX_NESTING)
     bare = pc.replace_substring_regex(text.take(suspects), r'"(?:[^"\\]|\\.)*"', "")
     for line, brackets in zip(suspects, bare.cast(pa.binary()).to_pylist(), strict=True):
-        deep[line] = np.cumsum(_DEPTH[np.frombuffer(brackets, np.uint8)]).max() > MAX_NESTING
+        deep[line] = (
+            np.cumsum(_DEPTH[np.frombuffer(brackets, np.uint8)]).max(initial=0) > MAX_NESTING
+        )
     return deep
 
 
-_MANY_BRACKETS = rf"^(?:[^\[{{]*[\[{{]){{{MAX_NESTING + 1}}}"
 _DEPTH = np.zeros(256, dtype=np.int8)
 _DEPTH[list(b"[{")], _DEPTH[list(b"]}")] = 1, -1
 

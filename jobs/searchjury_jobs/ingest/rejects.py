@@ -1,0 +1,51 @@
+"""The night's rejects: those of this run's parsing, and those of earlier runs that still hold."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from searchjury.flow import Piece, Route, Sent
+from searchjury.formats.fields import LOGS
+from searchjury.formats.records import REJECTS as PARSED_REJECTS
+from searchjury.relational import constant
+from searchjury_jobs.ingest.parse import Parsed
+from searchjury_jobs.ingest.unique import PART_ROWS
+from searchjury_jobs.night import Night
+from searchjury_jobs.store.warehouse import count_rows
+from searchjury_jobs.tables.ingest import REJECTS
+
+_REJECTS = Route("rejects", REJECTS.schema, "line")
+
+
+def put_rejects(
+    night: Night, parsed: Sequence[tuple[Parsed, int]], first_lines: Mapping[str, int]
+) -> None:
+    """Put them, given each piece with the lines before it, and where each file was read from."""
+    shelf = night.shelf
+    fresh: list[Piece] = [
+        partial(_located, piece, some.piece.file.name, before)
+        for some, before in parsed
+        for piece in shelf.pieces(some.reject_files, PARSED_REJECTS)
+    ]
+    rows = night.rows(REJECTS, [night.date]) + sum(count_rows(p.reject_files) for p, _ in parsed)
+    flow = night.flow(rows, PART_ROWS).read(fresh, _REJECTS)
+    flow = flow.read(night.pieces(REJECTS, days=[night.date]), partial(_unread, first_lines))
+    night.run(flow.then(lambda part: [shelf.put(REJECTS, part[_REJECTS])]))
+
+
+def _located(piece: Piece, file: str, lines_before: int) -> Iterator[pa.Table]:
+    for rows in piece():
+        lines = pc.add(rows["line"], lines_before)
+        yield constant(rows.drop_columns("line").append_column("line", lines), "source_file", file)
+
+
+def _unread(first_lines: Mapping[str, int], earlier: pa.Table) -> Sent:
+    """What an earlier run of this night rejected in logs stays, unless it was read again."""
+    files = earlier["source_file"]
+    in_logs = pc.match_substring_regex(files, f"^({'|'.join(LOGS)})/", ignore_case=True)
+    reread = pc.index_in(files, pa.array(list(first_lines), pa.string()))
+    first = pa.array(list(first_lines.values()), pa.int64()).take(reread)
+    unread = pc.or_kleene(first.is_null(), pc.less(earlier["line"], first))
+    return _REJECTS(earlier.filter(pc.and_(in_logs, unread)))

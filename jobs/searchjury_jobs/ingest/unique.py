@@ -1,0 +1,116 @@
+"""Leave one row of each key in parsed files.
+
+Only hashes of the keys are shuffled. Rows follow where a hash repeats, and then their keys decide.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from searchjury.arrays import Bools, Ints
+from searchjury.flow import Part, Piece, Route, Sent, hashes
+from searchjury.frames import Kernel
+from searchjury.relational import constant, where
+from searchjury_jobs.night import Night
+from searchjury_jobs.store.shelf import Shelf, written
+from searchjury_jobs.store.warehouse import DataFile
+from searchjury_jobs.tables.base import DATE, Table
+
+PART_ROWS = 1_200_000
+_ROW_BYTES = 32
+# A delivery's small files are merged as they are stored, if there are more than this.
+_MANY_FILES, _SMALL_BYTES = 256, 1 << 20
+
+_KEYS = Route("keys", pa.schema({"hash": pa.int64(), "file": pa.int32()}), "hash")
+_REPEATED = Route("repeated", _KEYS.schema, "file")
+_REPLACED = Route("replaced", pa.schema({"file": pa.int32()}))
+
+
+@dataclass(frozen=True)
+class Unique:
+    """A table's rule for rows that share a key."""
+
+    table: Table
+    key: tuple[str, ...]
+    winners: Kernel
+    """Takes all rows of some keys, with `date` and `stored`, and returns those to store."""
+    extra: tuple[pa.Field, ...] = ()
+    """The columns that it needs and only parsed files have."""
+
+    def files(
+        self, night: Night, parsed: list[DataFile], stored: Sequence[DataFile] = ()
+    ) -> list[DataFile]:
+        """Return files of the rows to store. A parsed file with no repeated key is one as it is."""
+        contest = _Contest(self, night.shelf, [*parsed, *stored], len(parsed))
+        size = sum(max(file.rows, file.size / _ROW_BYTES) for file in contest.files)
+        flow = night.flow(size, PART_ROWS).read(contest.keys(), _KEYS)
+        found = flow.then(contest.find).then(contest.fetch).then(contest.decide).collect()
+        replaced = set(found[_REPLACED]["file"].to_pylist())
+        return [f for n, f in enumerate(parsed) if n not in replaced] + written(found, self.table)
+
+
+@dataclass(frozen=True)
+class _Contest:
+    """The steps of `Unique.files`. The first files are the parsed ones."""
+
+    rule: Unique
+    shelf: Shelf
+    files: list[DataFile]
+    parsed: int
+
+    @property
+    def _rivals(self) -> Route:
+        columns = [*self.rule.table.schema, *self.rule.extra, DATE, ("stored", pa.bool_())]
+        return Route("rivals", pa.schema(columns), self.rule.key)
+
+    def keys(self) -> list[Piece]:
+        """Return the hash of each row's key, with the number of its file."""
+        key = pa.schema(map(self.rule.table.schema.field, self.rule.key))
+
+        def read(piece: Piece, number: int) -> Iterable[pa.Table]:
+            for rows in piece():
+                yield constant(pa.table({"hash": hashes(*rows.columns)}), "file", number)
+
+        return [
+            partial(read, piece, number)
+            for number, file in enumerate(self.files)
+            for piece in self.shelf.pieces([file], key)
+        ]
+
+    def find(self, part: Part) -> Sent:
+        """Tell each file which of its keys a parsed row shares with another row."""
+        keys, files = (column.to_numpy() for column in part[_KEYS].columns)
+        ordered = np.sort(keys)
+        repeated = _among(keys, ordered[1:][ordered[1:] == ordered[:-1]])
+        contested = _among(keys, keys[repeated & (files < self.parsed)])
+        small = [n for n, file in enumerate(self.files[: self.parsed]) if file.size < _SMALL_BYTES]
+        if len(small) > _MANY_FILES:
+            contested |= np.isin(files, small)
+        return _REPEATED(part[_KEYS].filter(contested))
+
+    def fetch(self, part: Part) -> Sent:
+        """Send on the rows with those keys. A parsed file is written again without them."""
+        for number in pc.unique(part[_REPEATED]["file"]).to_pylist():
+            file, stored = self.files[number], number >= self.parsed
+            wanted = where(part[_REPEATED], file=number)["hash"].to_numpy()
+            for rows in self.shelf.batches(file, self._rivals.schema):
+                contested = _among(hashes(*rows.select(self.rule.key).columns), wanted)
+                rivals = rows.filter(contested).drop_columns("stored")
+                yield self._rivals, constant(rivals, "stored", stored)
+                if not stored:
+                    yield self.shelf.put(self.rule.table, rows.filter(~contested), file.day)
+            yield _REPLACED, pa.table({"file": [number]})
+
+    def decide(self, part: Part) -> Sent:
+        """Put the winners, each on its day."""
+        winners = self.rule.winners(part[self._rivals])
+        for day in pc.unique(winners["date"]).to_pylist():
+            yield self.shelf.put(self.rule.table, where(winners, date=day), day)
+
+
+def _among(values: Ints, wanted: Ints) -> Bools:
+    return np.asarray(pc.is_in(pa.array(values), pa.array(wanted)))
