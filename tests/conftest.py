@@ -27,7 +27,7 @@ def run_job(spark, tmp_path_factory):
 
     def run(job, tables, *, day=date(2026, 1, 1), warehouse=None, **settings):
         warehouse = warehouse or Warehouse(Location.of(tmp_path_factory.mktemp("warehouse")))
-        night = Night(day, "test", Settings(**settings), spark, warehouse)
+        night = Night(day, "test", Settings(**settings), lambda: spark, warehouse)
         for table, rows in tables.items():
             if isinstance(rows, list):
                 rows = pa.Table.from_pylist(rows, table.schema)

@@ -46,7 +46,7 @@ class Night:
     date: Date
     run_id: str
     settings: Settings
-    spark: SparkSession
+    session: Callable[[], SparkSession]
     warehouse: Warehouse
     current_nights: frozenset[Date] = frozenset()
     """Published nights whose feedback counts match tonight's logs and settings."""
@@ -60,6 +60,11 @@ class Night:
         """Make this the running job, whose results are empty until it puts them."""
         self.job, self.counts = job, {}
         self.staged |= {(table, job.name): [] for table in job.writes}
+
+    @property
+    def spark(self) -> SparkSession:
+        """The run's session. A small night starts it only here."""
+        return self.session()
 
     @property
     def window(self) -> list[Date]:

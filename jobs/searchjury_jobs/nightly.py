@@ -1,7 +1,7 @@
 """The nightly run: take the lock, ingest once, then compute and publish each night in order."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import date, timedelta
 from importlib import import_module
 
@@ -17,7 +17,7 @@ from searchjury_jobs.night import Job
 from searchjury_jobs.runner import Runner
 from searchjury_jobs.settings import PROVISIONAL_DAYS, Settings
 from searchjury_jobs.settings.load import digest
-from searchjury_jobs.spark.session import log_file, spark_session
+from searchjury_jobs.spark.session import log_file, session_on_demand
 from searchjury_jobs.store.journal import JOB_NAMES, Journal, Row, new_run_id
 from searchjury_jobs.store.location import Location
 from searchjury_jobs.store.lock import locked
@@ -53,15 +53,22 @@ def run_nightly(
         size, log = _data_bytes(warehouse, files, ingest, days, settings), log_file(root)
         try:
             with (
-                spark_session(settings, size, log, (input, root)) as spark,
+                session_on_demand(settings, size, log, (input, root)) as session,
                 _Progress(total=len(days) * (len(jobs) + ingests)) as progress,
             ):
                 state_hash = digest([(f.name, f.size, f.modified) for f in state])
                 runner = Runner(
-                    spark, warehouse, journal, settings, run_id, state_hash, log, progress.job_done
+                    session,
+                    warehouse,
+                    journal,
+                    settings,
+                    run_id,
+                    state_hash,
+                    log,
+                    progress.job_done,
                 )
                 nights = _run_nights(runner, ingest, days, jobs, reopen=only is None)
-                _create_tables(spark, warehouse, settings)
+                _create_tables(session, warehouse, settings)
                 return nights
         finally:
             warehouse.discard(all_tables().values(), run_id)
@@ -153,12 +160,14 @@ def _data_bytes(
     return 3 * stored + sum(file.text_bytes(file.size) for file in new_logs + state)
 
 
-def _create_tables(spark: SparkSession, warehouse: Warehouse, settings: Settings) -> None:
+def _create_tables(
+    session: Callable[[], SparkSession], warehouse: Warehouse, settings: Settings
+) -> None:
     """Make every table exist, so that no dashboard finds one missing, and register them."""
     for table in all_tables().values():
         warehouse.create(table)
     if settings.spark.catalog_schema:
-        warehouse.register(spark, settings.spark.catalog_schema, all_tables().values())
+        warehouse.register(session(), settings.spark.catalog_schema, all_tables().values())
 
 
 class _Progress(tqdm):

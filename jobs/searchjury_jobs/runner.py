@@ -26,7 +26,7 @@ _SHARED_SETTINGS = {"timezone", "seed", "window_nights", "min_users", "primary",
 class Runner:
     """What the nights of one run share."""
 
-    spark: SparkSession
+    session: Callable[[], SparkSession]
     warehouse: Warehouse
     journal: Journal
     settings: Settings
@@ -37,7 +37,7 @@ class Runner:
 
     def compute(self, day: date, jobs: Sequence[Job], night: Night | None = None) -> "Computed":
         """Run jobs for a night and stage their tables. A failure is recorded, and raised."""
-        night = night or Night(day, self.run_id, self.settings, self.spark, self.warehouse)
+        night = night or Night(day, self.run_id, self.settings, self.session, self.warehouse)
         night.current_nights = frozenset(filter(self._is_current, night.window))
         rows = []
         for job in jobs:

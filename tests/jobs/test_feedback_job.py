@@ -44,7 +44,9 @@ def second_night(spark, tmp_path_factory):
         warehouse = Warehouse(Location.of(tmp_path_factory.mktemp("feedback")))
 
         def feedback(day, current):
-            night = Night(day, "test", Settings(**settings), spark, warehouse, frozenset(current))
+            night = Night(
+                day, "test", Settings(**settings), lambda: spark, warehouse, frozenset(current)
+            )
             night.start(JOB)
             JOB.run(night)
             return night

@@ -45,7 +45,9 @@ class Unique:
         self, night: Night, parsed: list[DataFile], stored: Sequence[DataFile] = ()
     ) -> list[DataFile]:
         """Return files of the rows to store. A parsed file with no repeated key is one as it is."""
-        contest = _Contest(self, night.shelf, [*parsed, *stored], len(parsed))
+        small = [number for number, file in enumerate(parsed) if file.size < _SMALL_BYTES]
+        merged = small if len(small) > _MANY_FILES else []
+        contest = _Contest(self, night.shelf, [*parsed, *stored], len(parsed), merged)
         size = sum(max(file.rows, file.size / _ROW_BYTES) for file in contest.files)
         flow = night.flow(size, PART_ROWS).read(contest.keys(), _KEYS)
         found = flow.then(contest.find).then(contest.fetch).then(contest.decide).collect()
@@ -61,6 +63,8 @@ class _Contest:
     shelf: Shelf
     files: list[DataFile]
     parsed: int
+    merged: list[int]
+    """The files all of whose rows are sent on, to be written together."""
 
     @property
     def _rivals(self) -> Route:
@@ -87,10 +91,7 @@ class _Contest:
         ordered = np.sort(keys)
         repeated = _among(keys, ordered[1:][ordered[1:] == ordered[:-1]])
         contested = _among(keys, keys[repeated & (files < self.parsed)])
-        small = [n for n, file in enumerate(self.files[: self.parsed]) if file.size < _SMALL_BYTES]
-        if len(small) > _MANY_FILES:
-            contested |= np.isin(files, small)
-        return _REPEATED(part[_KEYS].filter(contested))
+        return _REPEATED(part[_KEYS].filter(contested | np.isin(files, self.merged)))
 
     def fetch(self, part: Part) -> Sent:
         """Send on the rows with those keys. A parsed file is written again without them."""

@@ -6,6 +6,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -21,6 +22,7 @@ from searchjury_jobs.store.location import Location
 T = TypeVar("T")
 R = TypeVar("R")
 
+_PLATFORMS = {"SPARK_REMOTE", "PYSPARK_GATEWAY_PORT"}
 _SMALL_BYTES = 8 << 20
 _PARTITION_BYTES = 128 << 20
 
@@ -63,6 +65,24 @@ def spark_session(
                 stack.callback(spark.conf.set, key, before)
             spark.conf.set(key, value)
         yield spark
+
+
+@contextmanager
+def session_on_demand(
+    settings: Settings, data_bytes: int, log: Path, places: Sequence[Location]
+) -> Iterator[Callable[[], SparkSession]]:
+    """Yield what gives a `spark_session`. A local one for little data starts at its first use."""
+    with ExitStack() as stack:
+        session = cache(
+            lambda: stack.enter_context(spark_session(settings, data_bytes, log, places))
+        )
+        # YARN takes an application that starts no session for failed.
+        given = settings.spark.master or settings.spark.conf or _PLATFORMS & os.environ.keys()
+        if given or data_bytes >= _SMALL_BYTES or SparkSession.getActiveSession():
+            session()
+        else:
+            jars.java()
+        yield session
 
 
 def parallelism(spark: SparkSession) -> int:
