@@ -69,7 +69,10 @@ def test_expired_logs_stay_out_and_their_nights_are_refused(shop):
     assert "at least 10" in shop.run("maintain", "--set", "retention.log_days=3", status=2).stderr
 
 
-def test_the_forgotten_are_in_no_file_and_do_not_come_back(spark, tmp_path, monkeypatch):
+@pytest.mark.parametrize("driver_bytes", [1 << 30, 0], ids=["on the driver", "on executors"])
+def test_the_forgotten_are_in_no_file_and_do_not_come_back(
+    spark, tmp_path, monkeypatch, driver_bytes
+):
     shop, shown = Shop(tmp_path), ["page-a", "page-secret", "page-b"]
     people = [search(f"s{n}", query="ada byron", results=shown, user_id=f"u{n}") for n in range(6)]
     private = [
@@ -97,8 +100,8 @@ def test_the_forgotten_are_in_no_file_and_do_not_come_back(spark, tmp_path, monk
     judged = [row for row in scores if row[1] == "judgments"]
 
     (tmp_path / "users.txt").write_text("\ufeffuser-secret\r\n\r\n")
+    monkeypatch.setattr(forget, "_DRIVER_BYTES", driver_bytes)
     shop.run("forget", "--document", "page-secret")
-    monkeypatch.setattr(forget, "_DRIVER_BYTES", 0)
     told = shop.run("forget", "--user-file", tmp_path / "users.txt", "--session", "session-secret")
 
     assert "Not erased:\n  the input files" in told.stdout

@@ -1,7 +1,7 @@
 """How a table is declared."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import pyarrow as pa
 
@@ -45,6 +45,10 @@ class Table:
     kind: Kind = "result"
     shared: bool = False
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Arrive on an executor as the one that is declared there: tables are told by identity."""
+        return _declared, tuple(vars(self).values())
+
     @property
     def schema(self) -> pa.Schema:
         """The table's own columns."""
@@ -59,3 +63,9 @@ class Table:
     def stored_schema(self) -> pa.Schema:
         """Every column, as BI sees the table."""
         return pa.schema([*self.partitions, RUN_ID, *self.columns])
+
+
+def _declared(name: str, *fields: Any) -> Table:
+    from searchjury_jobs.tables import all_tables
+
+    return all_tables().get(name) or Table(name, *fields)
