@@ -46,6 +46,14 @@ def as_numbers(values: Values, field: str) -> Floats:
     return numbers.to_numpy(zero_copy_only=False)
 
 
+def as_scores(values: Values, field: str) -> Floats:
+    """Return numbers of which none may be missing."""
+    scores = as_numbers(values, field)
+    if missing := np.count_nonzero(np.isnan(scores)):
+        raise InputError(f"{field} is missing or not a number in {missing} of {len(scores)} rows")
+    return scores
+
+
 def id_list(values: Values, field: str) -> list[str]:
     """Return what `as_ids` does, as a list."""
     listed = values.tolist() if isinstance(values, np.ndarray) else values

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -12,14 +11,18 @@ import pyarrow.compute as pc
 from searchjury import frames, inputs, relational
 from searchjury.arrays import Floats
 from searchjury.errors import UsageError
+from searchjury.flow import Route, Sent
 from searchjury.lists import group_rows
-from searchjury.pools import LISTS, Pools
+from searchjury.parts import each_part, in_spark, read_once
+from searchjury.pools import Pools
 from searchjury.rankers import canonical
 from searchjury.rankers.base import Unlearnable
-from searchjury.rankers.evidence import over_pools
+from searchjury.rankers.evidence import EVIDENCE, complete, over_pools
 from searchjury.rankers.jury import FEWEST_QUERIES, FOLDS, RANKED, Jury, by_model, ranked
 from searchjury.rankers.sample import Sample
-from searchjury.relational import Frame
+
+_RANKED, _EVIDENCE = Route("ranked", RANKED), Route("evidence", EVIDENCE)
+_ENGINES = Route("engines", pa.schema({"engine": pa.string()}))
 
 
 def fuse(
@@ -40,17 +43,16 @@ def fuse(
     fitted without them, so the result can be evaluated on the same judgments.
     """
     lists, kernel = prepare(runs, method, judgments, depth, seed, parameters)
-    fused = relational.per_key(partial(over_pools, kernel, RANKED), lists, "query_id", RANKED)
-    kind = inputs.kind_of(runs)
+    flow = each_part(lists, None, lambda own, _: _RANKED(over_pools(kernel, RANKED, own)))
+    fused, kind = flow.frame(_RANKED), inputs.kind_of(runs)
     if inputs.is_one_dict(kind):
         return _nested(fused)
-    from_files = isinstance(kind, list) and isinstance(kind[0], str | PathLike)
-    return fused if from_files or frames.is_spark(fused) else frames.like(kind, fused)
+    return frames.like(kind, fused) if inputs.is_table(kind) and not in_spark(runs) else fused
 
 
 def prepare(
     runs: Any, method: str, judgments: Any, depth: int | None, seed: int, parameters: dict[str, Any]
-) -> tuple[Frame, Callable[[Pools], pa.Table]]:
+) -> tuple[Any, Callable[[Pools], pa.Table]]:
     """Read the runs and fit the method. Return the lists, and the kernel that ranks their pools."""
     jury = Jury({canonical(method): parameters}, seed=seed)
     chosen = jury.ranker(method)
@@ -58,21 +60,27 @@ def prepare(
         raise UsageError(f"{method} learns from judgments; give some, or choose a method like rrf")
     if depth is not None and depth < 1:
         raise UsageError("the depth must be at least 1")
-    lists = inputs.as_lists(runs).select(LISTS.names)
+    lists = read_once(runs)
     if "weights" in parameters:
-        engines = relational.collect(relational.total(lists.select(["engine"]), ["engine"]))
-        chosen.check(engines["engine"].to_pylist())
+        engines = each_part(lists, None, lambda own, _: _ENGINES(_engines(own))).collect()
+        chosen.check(_engines(engines[_ENGINES])["engine"].to_pylist())
     if not chosen.learns:
         return lists, lambda pools: ranked(pools, jury.score(method, {}, pools), depth)
-    score = _learn(jury, method, lists, inputs.as_judgments(judgments))
+    score = _learn(jury, method, lists, judgments)
     return lists, lambda pools: ranked(pools, score(pools), depth)
 
 
-def _learn(jury: Jury, method: str, lists: Frame, judgments: Frame) -> Callable[[Pools], Floats]:
-    if frames.is_spark(lists) != frames.is_spark(judgments):
-        judgments = frames.like(lists, relational.collect(judgments))
-    labels = relational.constant(judgments, "reference", "judgments")
-    sample = Sample.draw(relational.union([lists, labels]), jury.seed).pools
+def _engines(lists: pa.Table) -> pa.Table:
+    return relational.total(lists.select(["engine"]), ["engine"])
+
+
+def _evidence(lists: pa.Table, judgments: pa.Table) -> Sent:
+    labels = judgments.append_column("reference", pa.repeat("judgments", len(judgments)))
+    return _EVIDENCE(complete(relational.union([lists, labels])))
+
+
+def _learn(jury: Jury, method: str, lists: Any, judgments: Any) -> Callable[[Pools], Floats]:
+    sample = Sample.draw(each_part(lists, judgments, _evidence).frame(_EVIDENCE), jury.seed).pools
     if not len(sample):
         raise Unlearnable("the runs and the judgments have no query in common")
     whole = jury.fit(method, sample)
@@ -91,7 +99,7 @@ def _learn(jury: Jury, method: str, lists: Frame, judgments: Frame) -> Callable[
 
 def _nested(fused: pa.Table) -> dict[str, dict[str, float]]:
     offsets = group_rows(fused, ["query_id"])[0]
-    doc_ids, scores = fused["doc_id"].to_pylist(), fused["score"].to_pylist()
+    doc_ids, scores = fused["doc_id"].to_pylist(), fused["score"].to_numpy().tolist()
     queries = fused["query_id"].take(offsets[:-1]).to_pylist()
     return {
         query: dict(zip(doc_ids[start:end], scores[start:end], strict=True))

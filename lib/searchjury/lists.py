@@ -24,7 +24,7 @@ from searchjury.arrays import (
 from searchjury.twins import twins
 
 # Results are hashed this many at a time, so that the work stays in the processor's cache.
-_SLICE_RESULTS = 1 << 15
+_SLICE_RESULTS = 1 << 16
 _TASK_RESULTS = 1 << 19
 
 T = TypeVar("T")

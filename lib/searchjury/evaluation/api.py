@@ -9,7 +9,6 @@ from searchjury import frames, inputs
 from searchjury.evaluation.grid import Grid
 from searchjury.evaluation.scoring import Scorer
 from searchjury.measures import DEFAULT_MEASURES, resolve
-from searchjury.relational import Frame, collect
 
 Names = str | Iterable[object]
 
@@ -27,7 +26,7 @@ def evaluate(
     chosen, given = resolve(measures), inputs.kind_of(runs)
     if frames.is_spark(given):
         scorer = Scorer(chosen)
-        values = scorer.values(scorer.score_runs(*read(judgments, runs)))
+        values = scorer.values(scorer.score_runs(runs, judgments))
     else:
         reference = inputs.as_reference(judgments)
         values = Grid.of(inputs.as_runs(runs), reference).values(chosen)
@@ -39,9 +38,3 @@ def evaluate(
         return frames.like(given, pa.table(values.columns(per_query)))
     by_engine = values.nested(per_query)
     return by_engine[inputs.UNNAMED] if inputs.is_one_dict(runs) else by_engine
-
-
-def read(judgments: Any, runs: Any) -> tuple[Frame, Frame]:
-    """Return the ranked lists and the judgments. These stay in Spark only if the lists are."""
-    grades, lists = inputs.as_judgments(judgments), inputs.as_lists(runs)
-    return lists, grades if frames.is_spark(lists) else collect(grades)

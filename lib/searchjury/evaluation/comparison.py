@@ -8,12 +8,13 @@ import pandas as pd
 from searchjury import frames, inputs
 from searchjury.errors import UsageError, unknown
 from searchjury.evaluation import reliability
-from searchjury.evaluation.api import Names, read
+from searchjury.evaluation.api import Names
 from searchjury.evaluation.pair_sums import pair_sums
 from searchjury.evaluation.scoring import Scorer
 from searchjury.evaluation.statistics import randomisation_test
 from searchjury.evaluation.verdicts import decide, engine_figures, paired_tests, with_baseline
 from searchjury.measures import DEFAULT_MEASURES, Measure, resolve
+from searchjury.parts import read_once
 
 TESTS = ("t", "randomisation")
 MAX_TRIALS = 10_000_000
@@ -47,9 +48,11 @@ class Comparison:
     """Two or more runs, scored on every judged query."""
 
     def __init__(self, judgments: Any, runs: Any, measures: Sequence[Measure]) -> None:
-        self.lists, self.judgments = read(judgments, runs)
+        self.runs, self.judgments = read_once(runs), judgments
+        if not frames.is_spark(judgments):
+            self.judgments = inputs.as_judgments(judgments)
         self.measures, scorer = measures, Scorer(measures)
-        scored = scorer.score_runs(self.lists, self.judgments)
+        scored = scorer.score_runs(self.runs, self.judgments)
         self.values, self.sums = scorer.values(scored), pair_sums(scored, scorer).to_pandas()
         if len(self.values.engines) < 2:
             raise UsageError(f'there is nothing to compare "{self.values.engines[0]}" with')
@@ -80,11 +83,11 @@ class Comparison:
         )
 
     def studies(self, seed: int) -> pd.DataFrame:
-        """Return the rows of `measure_reliability`."""
+        """Return the rows of `measure_reliability`, for runs that are not in Spark."""
         findings = [
             *reliability.measure_studies(self.sums, self.measures),
             *reliability.pool_studies(
-                self.lists, self.judgments, self.measures, len(self.values.engines), seed
+                self.runs, self.judgments, self.measures, len(self.values.engines), seed
             ),
         ]
         return pd.DataFrame(findings, columns=reliability.FINDING)

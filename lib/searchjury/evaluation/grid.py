@@ -101,9 +101,3 @@ class Values:
             own = by_engine.setdefault(engine, {})
             (own.setdefault(query_id, {}) if per_query else own)[name] = value
         return by_engine
-
-
-def reach(measures: Sequence[Measure], limit: int | None = None) -> int | None:
-    """Return the last rank that bears on any of the measures, within the limit, if there is one."""
-    deepest = max(measure.reach or np.inf for measure in measures)
-    return limit if deepest > (limit or 1e18) else int(deepest)

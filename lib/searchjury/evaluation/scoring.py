@@ -1,4 +1,4 @@
-"""Score ranked lists against references, in process or on Spark.
+"""Score ranked lists against references.
 
 A list is a row of engine, query_id and doc_ids. A logged one also has `searches`, and any may
 have a `segment`.
@@ -6,21 +6,24 @@ have a `segment`.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from searchjury import frames
-from searchjury.arrays import Floats, encode, flatten, whole
+from searchjury.arrays import Floats, whole
+from searchjury.errors import InputError
 from searchjury.evaluation.checks import no_shared_query, same_engine_twice, warn_of_repeats
-from searchjury.evaluation.grid import WHOLE, Values, reach
+from searchjury.evaluation.grid import WHOLE, Values
 from searchjury.evaluation.reference import Reference
 from searchjury.evaluation.segments import per_segment
 from searchjury.evaluation.unjudged import top_depth, with_plausible_grades
+from searchjury.flow import Route, Sent
 from searchjury.measures import JudgedLists, Measure
-from searchjury.relational import Frame, collect, first, gather, join, names, total, union
-from searchjury.stored import Stored
+from searchjury.parts import each_part
+from searchjury.relational import gather, total, union
 
 JUDGMENTS = "judgments"
 QUERY_VALUES = pa.schema(
@@ -34,26 +37,7 @@ QUERY_VALUES = pa.schema(
     }
 )
 _KEYS = ("query_id", "reference", "segment", "engine")
-
-
-def unanswered(runs: Frame, judgments: Frame | None) -> Frame:
-    """Return engine and query_id for each query that a run lacks, and another has or is judged.
-
-    A run that shares no query with the judgments is an error.
-    """
-    asked = runs.select(["engine", "query_id"])
-    engines, queries = total(asked.select(["engine"]), ["engine"]), asked.select(["query_id"])
-    if judgments is not None:
-        judged = total(judgments.select(["query_id"]), ["query_id"])
-        matched = join(asked, judged, ["query_id"], "left_semi").select(["engine"])
-        stranger = first(join(engines, matched, ["engine"], "left_anti"), "engine", 1)
-        its_own = collect(first(join(asked, stranger, ["engine"], "left_semi"), "query_id", 3))
-        if len(its_own):
-            theirs = collect(first(judged, "query_id", 3))["query_id"]
-            raise no_shared_query(its_own["engine"][0].as_py(), its_own["query_id"], theirs)
-        queries = union([queries, judged])
-    every = join(engines, total(queries, ["query_id"]), [])
-    return join(every, asked, ["engine", "query_id"], "left_anti")
+_ASKED = Route("asked", pa.schema({"engine": "string", "query_id": "string", "repeats": "int64"}))
 
 
 @dataclass(frozen=True)
@@ -62,41 +46,22 @@ class Scorer:
 
     measures: Sequence[Measure]
 
-    def score(
-        self, lists: Frame, references: Mapping[str, Frame], more: Stored | None = None
-    ) -> Frame:
-        """Return one row per query, with the sums of all its lists' scores. `read` opens it.
+    def score(self, lists: pa.Table, references: Mapping[str, pa.Table]) -> pa.Table:
+        """Return one row per query, with the sums of all its lists' scores. `read` opens it."""
+        return gather(self._sums(lists, references), ["query_id"])
 
-        Beside lists in Spark, a reference in memory is sent to every executor, which spares a join.
-        Where all are in memory, `more` lists may be given as files.
-        """
-        lists = lists.select([n for n in names(lists) if n in (*_KEYS, "doc_ids", "searches")])
-        joined = [name for name, grades in references.items() if frames.is_spark(grades)]
-        sent = {name: Reference.of(rows) for name, rows in references.items() if name not in joined}
-        # Packed per query, so that the join moves lists and not single results.
-        for name in joined:
-            packed = gather(references[name].select("query_id", "doc_id", "grade"), ["query_id"])
-            lists = lists.join(packed.withColumnRenamed("rows", name), "query_id", "left")
+    def score_runs(self, runs: Any, judgments: Any) -> pa.Table:
+        """Return what `score` does for every engine on every judged query, from a caller's runs."""
+        scores = Route("scores", self._schema)
 
-        def kernel(rows: pa.Table) -> pa.Table:
-            return self._sums(rows, sent | {name: unpack(rows, name) for name in joined})
+        def step(lists: pa.Table, grades: pa.Table) -> Sent:
+            # A part does not know all engines. The empty list of none stands in for what any lacks.
+            empty = pa.table({"query_id": pc.unique(grades["query_id"])})
+            yield _ASKED, lists
+            yield scores, self._sums(union([lists, empty]), {JUDGMENTS: grades})
 
-        sums = frames.apply(kernel, lists, self._schema)
-        return gather(
-            union([sums, more.apply(kernel, self._schema)]) if more else sums, ["query_id"]
-        )
-
-    def score_runs(self, lists: Frame, judgments: Frame) -> pa.Table:
-        """Return what `score` does, in memory, for every engine on every judged query."""
-        keys = collect(lists.select(["engine", "query_id", "repeats"]))
-        for run in total(keys.drop_columns("query_id"), ["engine"]).to_pylist():
-            warn_of_repeats(run["engine"], run["repeats"])
-        if len(total(keys, ["engine", "query_id"])) < len(keys):
-            raise same_engine_twice()
-        lacking = unanswered(keys, collect(total(judgments.select(["query_id"]), ["query_id"])))
-        if len(lacking):
-            lists = union([lists, frames.like(lists, lacking)])
-        return collect(self.score(lists, {JUDGMENTS: judgments}))
+        found = each_part(runs, judgments, step).collect()
+        return gather(_for_every_engine(found[scores], found[_ASKED]), ["query_id"])
 
     def values(self, scored_runs: pa.Table) -> Values:
         """Return the values in what `score_runs` gave, with engines and queries by name."""
@@ -116,7 +81,7 @@ class Scorer:
         means = sums / rows["weight"].to_numpy()[:, None]
         return rows.select([*_KEYS, "group", "searches"]), means.reshape(len(rows), 3, -1)
 
-    def query_values(self, scored: Frame) -> Frame:
+    def query_values(self, scored: pa.Table) -> pa.Table:
         """Return one row per engine, query, reference and measure."""
 
         def kernel(batch: pa.Table) -> pa.Table:
@@ -144,15 +109,22 @@ class Scorer:
         numbers = dict.fromkeys(["weight", *self._columns], pa.float64())
         return pa.schema(dict.fromkeys(_KEYS, pa.string()) | {"searches": pa.int64()} | numbers)
 
-    def _sums(self, lists: pa.Table, references: Mapping[str, Reference]) -> pa.Table:
+    def _sums(self, lists: pa.Table, references: Mapping[str, pa.Table]) -> pa.Table:
         """Sum the scores of lists with equal keys, each weighted by its searches."""
+        lists = lists.select(
+            [n for n in lists.column_names if n in (*_KEYS, "doc_ids", "searches")]
+        )
+        depths = [measure.reach or 0 for measure in self.measures]
         for name in {"segment", "searches"} - set(lists.column_names):
             lists = lists.append_column(name, pa.nulls(len(lists), self._schema.field(name).type))
         parts = [self._schema.empty_table()]
-        for name, reference in references.items():
+        for name, grades in references.items():
+            reference = Reference.of(grades)
             rows, query = reference.cover(lists)
             if len(rows):
-                judged = reference.judge(rows["doc_ids"], query, reach(self.measures))
+                judged = reference.judge(
+                    rows["doc_ids"], query, max(depths) if all(depths) else None
+                )
                 weight = rows["searches"].fill_null(1).to_numpy().astype(float)
                 scores = dict(zip(self._columns, self._scores(judged) * weight, strict=True))
                 keys = {key: rows[key] for key in ("query_id", "segment", "engine", "searches")}
@@ -175,10 +147,23 @@ class Scorer:
         return scores.reshape(-1, len(lists))
 
 
-def unpack(rows: pa.Table, column: str) -> Reference:
-    """Return the reference whose judgments stand beside each list."""
-    _, firsts = np.unique(encode(rows["query_id"])[0], return_index=True)
-    queries = rows.select(["query_id", column]).take(firsts).drop_null()
-    pairs, offsets = flatten(queries[column])
-    grades = pairs.field("grade").to_numpy()
-    return Reference(whole(queries["query_id"]), pairs.field("doc_id"), grades, offsets)
+def _for_every_engine(scores: pa.Table, asked: pa.Table) -> pa.Table:
+    """Return a row per engine and judged query: its own, or else that of the null engine."""
+    if not len(asked):
+        raise InputError("the runs have no results")
+    if len(total(asked, ["engine", "query_id"])) < len(asked):
+        raise same_engine_twice()
+    is_own = scores["engine"].is_valid()
+    own, empty = scores.filter(is_own), scores.filter(pc.invert(is_own))
+    engines, answering = pc.unique(asked["engine"]), set(pc.unique(own["engine"]).to_pylist())
+    for run in total(asked.drop_columns("query_id"), ["engine"]).to_pylist():
+        warn_of_repeats(run["engine"], run["repeats"])
+        if run["engine"] not in answering:
+            its_own = asked["query_id"].filter(pc.equal(asked["engine"], run["engine"]))
+            raise no_shared_query(run["engine"], its_own, empty["query_id"])
+    lacking = np.ones((len(engines), len(empty)), dtype=bool)
+    answered = (own["engine"], engines), (own["query_id"], whole(empty["query_id"]))
+    lacking[tuple(pc.index_in(*pair).to_numpy() for pair in answered)] = False
+    engine, query = lacking.nonzero()
+    filled = empty.take(query).drop_columns("engine").append_column("engine", engines.take(engine))
+    return union([own, filled])

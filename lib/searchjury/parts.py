@@ -1,0 +1,63 @@
+"""A step over runs and judgments, some whole queries at a time: on Spark, or in process."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+
+from searchjury import frames, inputs
+from searchjury.errors import InputError
+from searchjury.flow import Flow, Part, Route, Sent
+
+_GRADES = Route("grades", inputs.JUDGMENTS, "query_id")
+_RESULTS = pa.schema(
+    {"engine": pa.string(), "query_id": pa.string(), "doc_id": pa.string(), "score": pa.float64()}
+)
+
+
+def in_spark(runs: Any) -> bool:
+    """Tell whether the runs are Spark frames."""
+    return frames.is_spark(inputs.kind_of(runs))
+
+
+def read_once(runs: Any) -> Any:
+    """Return the runs in a form that can be used again without being read again."""
+    return runs if in_spark(runs) else inputs.as_lists(runs)
+
+
+def each_part(runs: Any, judgments: Any, step: Callable[[pa.Table, pa.Table], Sent]) -> Flow:
+    """Return the flow of what the step sends for each part's `LISTS` and `JUDGMENTS`.
+
+    Runs that are not in Spark make one part. The judgments may be None.
+    """
+    if judgments is None:
+        judgments = inputs.JUDGMENTS.empty_table()
+    elif not (in_spark(runs) and frames.is_spark(judgments)):
+        judgments = inputs.as_judgments(judgments)
+    if not in_spark(runs):
+        return Flow().read(inputs.as_lists(runs), lambda lists: step(lists, judgments))
+
+    spark, routes = inputs.kind_of(runs).sparkSession, []
+    partitions = str(spark.conf.get("spark.sql.shuffle.partitions"))
+    flow = Flow(spark, int(partitions) if partitions.isdigit() else 200)
+    for engine, run in (inputs.named_runs(runs) or {inputs.UNNAMED: runs}).items():
+        if not frames.is_spark(run):
+            raise InputError(f'the run "{engine}" is no Spark frame, though the first run is')
+        routes.append(Route(f"run {engine}", _RESULTS, "query_id"))
+        flow = flow.read(inputs.native(run, "runs"), partial(_send_results, routes[-1], engine))
+    if frames.is_spark(judgments):
+        judgments = inputs.native(judgments, "judgments")
+    flow = flow.read(judgments, lambda rows: _GRADES(inputs.graded_rows(rows)))
+
+    def meet(part: Part) -> Sent:
+        # Each frame stays apart, so that two with one engine's name are found out.
+        results = [part[route] for route in routes if len(part[route])]
+        lists = inputs.as_lists(results) if results else inputs.LISTS.empty_table()
+        return step(lists, inputs.as_judgments(part[_GRADES]))
+
+    return flow.then(meet)
+
+
+def _send_results(route: Route, engine: str, rows: pa.Table) -> Sent:
+    return route(inputs.result_rows(rows, engine))
