@@ -1,24 +1,22 @@
 """Time evaluation beside pytrec_eval, ir_measures, ranx and plain Spark SQL, on synthetic runs.
 
-Cases: files, one_run, small_frames, large_frames, compare, spark.
+--only takes interfaces (files, dicts, pandas, arrow, spark), shapes (small, deep, wide, long_ids,
+non_ascii, gzip) and the cases one_run, compare and scoring.
 """
 
 import json
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
-from timeit import repeat
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv as csv
 import pyarrow.parquet as pq
-from pyarrow.fs import LocalFileSystem
 
 import searchjury
-from harness import SEARCHJURY, Timing, options, show, time_call, time_command
-from searchjury.arrays import flatten, owners
+from harness import SEARCHJURY, options, picked, race, show, time_call, time_command, time_warm
+from synthetic_runs import SHAPES, as_dict, held_as, in_spark, spark_for, synthetic, write_trec
 
 # Ours, trec_eval's and ranx's names.
 MEASURES = {
@@ -31,10 +29,12 @@ MEASURES = {
 TREC_NAMES, RANX_NAMES = (list(names) for names in zip(*MEASURES.values(), strict=True))
 
 PYTREC_EVAL = f"""
-import json, sys, pytrec_eval
-evaluator = pytrec_eval.RelevanceEvaluator(pytrec_eval.parse_qrel(open(sys.argv[1])), {TREC_NAMES})
+import gzip, json, sys, pytrec_eval
+def lines(path):
+    return gzip.open(path, "rt") if path.endswith(".gz") else open(path)
+evaluator = pytrec_eval.RelevanceEvaluator(pytrec_eval.parse_qrel(lines(sys.argv[1])), {TREC_NAMES})
 for path in sys.argv[2:]:
-    values = evaluator.evaluate(pytrec_eval.parse_run(open(path))).values()
+    values = evaluator.evaluate(pytrec_eval.parse_run(lines(path))).values()
     print(json.dumps([sum(v[name] for v in values) / len(values) for name in {TREC_NAMES}]))
 """
 
@@ -67,119 +67,85 @@ FROM sums JOIN ideal USING (query_id)
 """
 
 
-def synthetic(seed, engines, queries, depth, judged):
-    """Return judgments and each engine's results. Engines rank half of a query's candidates."""
-    rng = np.random.default_rng(seed)
-    width = 2 * depth
-    first = rng.integers(10**7, 9 * 10**7, (queries, 1))
-    numbers = first + np.cumsum(rng.integers(1, 2000, (queries, width)), axis=1)
-    grades = rng.choice(4, (queries, judged), p=[0.5, 0.25, 0.15, 0.1])
-
-    def table(chosen, **others):
-        query_ids = pa.array([f"q{number}" for number in range(queries)])
-        doc_ids = pc.binary_join_element_wise("doc", pa.array(chosen.ravel()).cast("string"), "")
-        rows = np.repeat(np.arange(queries), chosen.shape[1])
-        return pa.table({"query_id": query_ids.take(rows), "doc_id": doc_ids, **others})
-
-    runs = {}
-    for engine in range(engines):
-        merit = rng.random((queries, width), dtype=np.float32)
-        merit[:, :judged] += grades * rng.uniform(0.05, 0.2)
-        chosen = np.take_along_axis(numbers, np.argsort(-merit, axis=1)[:, :depth], axis=1)
-        # No two scores tie, even as 32-bit floats, as the peers break ties in different ways.
-        scores = np.round(np.cumsum(rng.uniform(0.01, 0.1, chosen.shape), axis=1)[:, ::-1], 4)
-        ranks = np.tile(np.arange(1, depth + 1), queries)
-        runs[f"engine{engine:02}"] = table(chosen, rank=ranks, score=scores.ravel())
-    return table(numbers[:, :judged], grade=grades.ravel()), runs
-
-
-def write_trec(folder, judgments, runs):
-    """Write TREC files, and return their paths, judgments first."""
-    tables = {"qrels": judgments.add_column(1, "0", pa.repeat("0", len(judgments)))}
-    for engine, run in runs.items():
-        run = run.add_column(1, "Q0", pa.repeat("Q0", len(run)))
-        tables[engine] = run.append_column("tag", pa.repeat(engine, len(run)))
-    style = csv.WriteOptions(include_header=False, delimiter=" ", quoting_style="none")
-    for name, rows in tables.items():
-        csv.write_csv(rows, folder / name, style)
-    return [folder / name for name in tables]
-
-
-def best_of(work, times):
-    """Time a short call warm, by its best of several."""
-    timing = time_call(work)
-    return Timing(min(repeat(work, number=1, repeat=times)), timing.peak_megabytes, timing.result)
-
-
 def eval_command(paths):
-    timing = time_command(
+    return time_command(
         [SEARCHJURY, "eval", *paths, "--format=json", *(f"-m{m}" for m in MEASURES)]
     )
-    return timing, [list(values.values()) for values in json.loads(timing.result).values()]
 
 
-def files(seed, scale, folder):
-    paths = write_trec(folder, *synthetic(seed, 4, round(50_000 * scale), 100, 20))
-    ours, values = eval_command(paths)
-    peer = time_command([sys.executable, "-c", PYTREC_EVAL, *paths])
-    np.testing.assert_allclose(values, [json.loads(line) for line in peer.result.splitlines()])
-    show(f"eval, {20 * scale:g}M results in 4 files", ours, "pytrec_eval", peer)
+def figures(answer):
+    """Return our figures by engine and measure, from any kind of answer."""
+    if isinstance(answer, dict):
+        return [value for own in answer.values() for value in own.values()]
+    return answer["value"].to_numpy()
 
 
-def one_run(seed, scale, folder):
-    paths = write_trec(folder, *synthetic(seed, 1, 50, 1000, 1000))
-    command = [Path(SEARCHJURY).with_name("ir_measures"), *paths, *MEASURES, "--places=8"]
-    rounds = [(*eval_command(paths), time_command(command)) for _ in range(7)]
-    ours, peer = (min((r[side] for r in rounds), key=lambda t: t.seconds) for side in (0, 2))
-    np.testing.assert_allclose(
-        rounds[0][1][0], np.array(peer.result.split()[1::2], float), atol=1e-7
-    )
-    show("eval, one run of 50 queries", ours, "ir_measures", peer)
+def on_files(work, paths):
+    peer_command = [sys.executable, "-c", PYTREC_EVAL, *paths]
+    ours, peer = race(partial(eval_command, paths), partial(time_command, peer_command))
+    theirs = [value for line in peer.result.splitlines() for value in json.loads(line)]
+    np.testing.assert_allclose(figures(json.loads(ours.result)), theirs)
+    show(work, ours, "pytrec_eval", peer)
 
 
-def frames(judgments, runs, timer):
+def with_pytrec_eval(judgments, runs):
     import pytrec_eval
+
+    evaluator = pytrec_eval.RelevanceEvaluator(as_dict(judgments, "grade"), TREC_NAMES)
+    scored = (evaluator.evaluate(as_dict(run, "score")).values() for run in runs.values())
+    return [sum(v[name] for v in values) / len(values) for values in scored for name in TREC_NAMES]
+
+
+def with_ranx(judgments, runs):
     import ranx
 
-    judgments, runs = judgments.to_pandas(), {name: run.to_pandas() for name, run in runs.items()}
+    qrels = ranx.Qrels.from_df(judgments, "query_id", "doc_id", "grade")
+    loaded = (ranx.Run.from_df(run, "query_id", "doc_id", "score") for run in runs.values())
+    return [v for run in loaded for v in ranx.evaluate(qrels, run, RANX_NAMES).values()]
 
-    def as_dict(rows, column):
-        nested = {}
-        for query, doc, value in zip(
-            *(rows[c].tolist() for c in ("query_id", "doc_id", column)), strict=True
-        ):
-            nested.setdefault(query, {})[doc] = value
-        return nested
 
-    def with_pytrec_eval():
-        evaluator = pytrec_eval.RelevanceEvaluator(as_dict(judgments, "grade"), TREC_NAMES)
-        scored = (evaluator.evaluate(as_dict(run, "score")).values() for run in runs.values())
-        return [
-            sum(v[name] for v in values) / len(values) for values in scored for name in TREC_NAMES
-        ]
+def in_python(work, interface, judgments, runs, peers):
+    """Every side is warmed up on a few rows, and then starts from the same objects."""
 
-    def with_ranx():
-        qrels = ranx.Qrels.from_df(judgments, "query_id", "doc_id", "grade")
-        loaded = (ranx.Run.from_df(run, "query_id", "doc_id", "score") for run in runs.values())
-        return [v for run in loaded for v in ranx.evaluate(qrels, run, RANX_NAMES).values()]
+    def held(rows):
+        own = {name: held_as(interface, run[:rows], "score") for name, run in runs.items()}
+        return held_as(interface, judgments[:rows], "grade"), own
 
-    work = f"evaluate, DataFrames of {sum(map(len, runs.values())):,} results"
-    ours = timer(lambda: searchjury.evaluate(judgments, runs, MEASURES).value)
-    for name, call in {"pytrec_eval": with_pytrec_eval, "ranx": with_ranx}.items():
-        peer = timer(call)
-        np.testing.assert_allclose(ours.result, peer.result)
+    calls = [partial(searchjury.evaluate, measures=MEASURES), *peers.values()]
+    few, given = held(10), held(None)
+    for call in calls:
+        call(*few)
+    ours, *others = race(*(partial(time_warm, partial(call, *given)) for call in calls))
+    for name, peer in zip(peers, others, strict=True):
+        np.testing.assert_allclose(figures(ours.result), peer.result)
         show(work, ours, name, peer)
 
 
-def small_frames(seed, scale, folder):
-    frames(*synthetic(seed, 1, 50, 100, 20), lambda work: best_of(work, 50))
+def on_spark(session, folder, judgments, runs):
+    """Return both sides' timings, from one frame of results to the figures on the driver."""
+    judgments, results = in_spark(session, folder, judgments, runs)
+    means = f"SELECT engine, measure, avg(value) AS value FROM ({SPARK_SQL}) GROUP BY ALL"
+    ours = time_call(lambda: searchjury.evaluate(judgments, results, MEASURES).toArrow())
+    peer = time_call(lambda: session.sql(means).toArrow())
+    np.testing.assert_allclose(by_key(ours.result), by_key(peer.result), atol=1e-9)
+    return ours, peer
 
 
-def large_frames(seed, scale, folder):
-    frames(*synthetic(seed, 4, round(50_000 * scale), 100, 20), time_call)
+def by_key(rows):
+    keys = [key for key in ("engine", "query_id", "measure") if key in rows.column_names]
+    return rows.sort_by([(key, "ascending") for key in keys])["value"]
 
 
-def compare(seed, scale, folder):
+def one_run(seed, folder):
+    paths = write_trec(folder, *synthetic(seed, 1, 50, 1000, 1000))
+    command = [Path(SEARCHJURY).with_name("ir_measures"), *paths, *MEASURES, "--places=8"]
+    ours, peer = race(partial(eval_command, paths), partial(time_command, command), seconds=4)
+    theirs = np.array(peer.result.split()[1::2], float)
+    np.testing.assert_allclose(figures(json.loads(ours.result)), theirs, atol=1e-7)
+    show("eval, one run of 50 queries", ours, "ir_measures", peer)
+
+
+def compare(seed, folder):
     """Both sides start from runs loaded into their own structures, and try 1,000 permutations."""
     import ranx
 
@@ -189,9 +155,9 @@ def compare(seed, scale, folder):
     loaded = [ranx.Run.from_file(str(path), "trec") for path in paths[1:]]
     ranx.compare(qrels, loaded[:2], RANX_NAMES, stat_test="fisher")
     peer = time_call(lambda: ranx.compare(qrels, loaded, RANX_NAMES, stat_test="fisher"))
-    ours = best_of(
-        lambda: searchjury.compare(judgments, runs, MEASURES, test="randomisation", trials=1000), 3
-    )
+    test = partial(searchjury.compare, judgments, runs, MEASURES, test="randomisation", trials=1000)
+    test()
+    ours = time_call(test)
     for row in ours.result.to_pylist():
         a, b, name = row["engine_a"], row["engine_b"], MEASURES[row["measure"]][1]
         gap = peer.result.results[a][name] - peer.result.results[b][name]
@@ -202,57 +168,76 @@ def compare(seed, scale, folder):
     show("compare, 37 engines, randomisation test", ours, "ranx", peer)
 
 
-def spark(seed, scale, folder):
-    """Both sides read Parquet, each in the layout that suits it, and write per-query values."""
+def scoring(session, folder, judgments, runs):
+    """Return both sides' timings of the evaluate job's step from stored runs to stored values.
+
+    Each reads Parquet in the layout that suits it.
+    """
     from searchjury.evaluation.scoring import Scorer
-    from searchjury.inputs import as_judgments, as_lists
+    from searchjury.flow import Flow, Route
+    from searchjury.inputs import JUDGMENTS, LISTS, as_judgments, as_lists
     from searchjury.measures import resolve
-    from searchjury.stored import Stored
-    from searchjury_jobs.settings import Settings
-    from searchjury_jobs.spark.session import parallelism, spark_session
+    from searchjury_jobs.spark.session import parallelism
 
-    judgments, runs = synthetic(seed, 4, round(50_000 * scale), 100, 20)
-    lists = as_lists(runs)
-    doc_ids, offsets = flatten(lists["doc_ids"])
-    results = lists.select(["engine", "query_id"]).take(owners(offsets))
-    results = results.append_column("doc_id", doc_ids).append_column(
-        "score", flatten(lists["scores"])[0]
-    )
-    tables = {"judgments": as_judgments(judgments), "lists": lists, "results": results}
-    for name, rows in tables.items():
-        pq.write_table(rows, folder / name, row_group_size=len(rows) // 16 + 1)
-    scorer = Scorer(resolve(MEASURES))
-    with spark_session(Settings(), 30 * len(results), folder / "spark.log") as session:
-        stored = {name: session.read.parquet(str(folder / name)) for name in tables}
-        for name, rows in stored.items():
-            rows.createOrReplaceTempView(name)
+    in_spark(session, folder, judgments, runs)
+    folder, parts = Path(tempfile.mkdtemp(dir=folder)), parallelism(session)
+    lists = Route("lists", pa.schema(list(LISTS)[:3]), "query_id")
+    grades, scorer = Route("grades", JUDGMENTS, "query_id"), Scorer(resolve(MEASURES))
+    flow = Flow(session, parts)
+    for route, rows in (lists, as_lists(runs)), (grades, as_judgments(judgments)):
+        path, columns = folder / route.name, route.schema.names
+        pq.write_table(rows, path, row_group_size=len(rows) // parts + 1)
+        groups = range(pq.read_metadata(path).num_row_groups)
+        flow = flow.read([partial(row_group, path, columns, group) for group in groups], route)
 
-        def timed(rows, name):
-            def write():
-                rows().write.parquet(str(folder / name), mode="overwrite")
+    def score(part):
+        values = scorer.query_values(scorer.score(part[lists], {"judgments": part[grades]}))
+        pq.write_to_dataset(values, folder / "ours")
+        return []
 
-            write()
-            timing = time_call(write)
-            order = [(key, "ascending") for key in ("engine", "query_id", "measure")]
-            return timing, pq.read_table(folder / name).sort_by(order)["value"]
+    ours = time_call(lambda: flow.then(score).collect())
+    peer = time_call(lambda: session.sql(SPARK_SQL).write.parquet(str(folder / "sql")))
+    values = (by_key(pq.read_table(folder / side)) for side in ("ours", "sql"))
+    np.testing.assert_allclose(*values, atol=1e-9)
+    return ours, peer
 
-        def score():
-            # As in the job, a reference of this size goes to the executors whole.
-            references = {"judgments": pq.read_table(folder / "judgments")}
-            sizes = {str(folder / "lists"): (folder / "lists").stat().st_size}
-            columns = ["engine", "query_id", "doc_ids"]
-            files = Stored(session, LocalFileSystem(), sizes, columns, parallelism(session))
-            return scorer.query_values(scorer.score(stored["lists"].limit(0), references, files))
 
-        ours, values = timed(score, "ours")
-        peer, expected = timed(lambda: session.sql(SPARK_SQL), "sql")
-    np.testing.assert_allclose(values, expected, atol=1e-9)
-    show(f"per-query scoring on Spark, {20 * scale:g}M results, warm", ours, "Spark SQL", peer)
+def row_group(path, columns, number):
+    return [pq.ParquetFile(path).read_row_group(number, columns)]
+
+
+def main(seed, scale, only, folder):
+    interfaces = ["files", "dicts", "pandas", "arrow"]
+    cases, names = picked(only, [*interfaces, "one_run", "compare", "spark", "scoring"], SHAPES)
+    shapes = {name: SHAPES[name].scaled(1 if name == "small" else scale) for name in names}
+    for name, shape in shapes.items() if set(cases) & set(interfaces) else ():
+        data = shape.make(seed)
+        for interface in (each for each in interfaces if each in cases):
+            work = f"evaluate, {interface}, {name}, {shape}"
+            if interface == "files":
+                on_files(work, write_trec(folder, *data, shape.gzip))
+            elif not shape.gzip:
+                # ranx is the slower peer, so it is spared the other shapes.
+                with_it = interface == "pandas" and name in ("small", "deep")
+                peers = {"pytrec_eval": with_pytrec_eval} | ({"ranx": with_ranx} if with_it else {})
+                in_python(work, interface, *data, peers)
+    for case in (one_run, compare):
+        if case.__name__ in cases:
+            case(seed, folder)
+    sides = {"spark": on_spark, "scoring": scoring}
+    chosen = [("spark", name) for name in names if name not in ("small", "gzip")]
+    chosen = [
+        each for each in [*chosen, ("scoring", "wide")] if each[0] in cases and each[1] in names
+    ]
+    if chosen:
+        with spark_for(SHAPES["wide"].scaled(scale), folder) as session:
+            for case, name in chosen:
+                sides[case](session, folder, *shapes[name].scaled(0.02).make(seed))
+                ours, peer = sides[case](session, folder, *shapes[name].make(seed))
+                show(f"evaluate, {case}, {name}, {shapes[name]}", ours, "Spark SQL", peer)
 
 
 if __name__ == "__main__":
     chosen = options(__doc__)
-    for case in (files, one_run, small_frames, large_frames, compare, spark):
-        if case.__name__ in (chosen.only or [case.__name__]):
-            with tempfile.TemporaryDirectory() as folder:
-                case(chosen.seed, chosen.scale, Path(folder))
+    with tempfile.TemporaryDirectory() as name:
+        main(chosen.seed, chosen.scale, chosen.only, Path(name))

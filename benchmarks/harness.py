@@ -1,15 +1,17 @@
 """What the benchmarks share: timing, peak memory, and the table that they print."""
 
 import argparse
+import gc
 import secrets
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Event, Thread
 from time import perf_counter
+from timeit import repeat
 from typing import Any
 
 import psutil
@@ -33,6 +35,13 @@ def options(description: str | None) -> argparse.Namespace:
     chosen = parser.parse_args()
     print(f"seed {chosen.seed}, scale {chosen.scale:g}, {psutil.cpu_count()} cores", flush=True)
     return chosen
+
+
+def picked(only: Sequence[str], *kinds: Collection[str]) -> list[list[str]]:
+    """Return, of each kind of names, those that --only has, or all if it has none of that kind."""
+    if unknown := set(only).difference(*kinds):
+        sys.exit(f"no such case: {', '.join(sorted(unknown))}")
+    return [[name for name in kind if name in only] or list(kind) for kind in kinds]
 
 
 def time_call(work: Callable[[], Any], process: psutil.Process | None = None) -> Timing:
@@ -68,11 +77,26 @@ def time_command(command: Sequence[str | Path]) -> Timing:
     return Timing(timing.seconds, timing.peak_megabytes, output)
 
 
+def race(*sides: Callable[[], Timing], seconds: float = 1.5) -> list[Timing]:
+    """Return each side's best timing. They take turns until the time is up, which warms them."""
+    rounds, end = [], perf_counter() + seconds
+    while not rounds or perf_counter() < end:
+        rounds.append([side() for side in sides])
+    return [min(own, key=lambda timing: timing.seconds) for own in zip(*rounds, strict=True)]
+
+
+def time_warm(work: Callable[[], Any]) -> Timing:
+    """Time a call. One that is over in a moment is repeated, away from the sampler of memory."""
+    first = time_call(work)
+    again = repeat(work, gc.enable, number=1, repeat=int(0.1 / first.seconds))
+    return replace(first, seconds=min([first.seconds, *again]))
+
+
 def show(work: str, ours: Timing, peer_name: str, peer: Timing) -> None:
     """Print one side-by-side result."""
     print(
-        f"{work}: searchjury {ours.seconds:.3f} s, {ours.peak_megabytes:.0f} MB; "
-        f"{peer_name} {peer.seconds:.3f} s, {peer.peak_megabytes:.0f} MB; "
+        f"{work}: searchjury {ours.seconds:.4g} s, {ours.peak_megabytes:.0f} MB; "
+        f"{peer_name} {peer.seconds:.4g} s, {peer.peak_megabytes:.0f} MB; "
         f"{peer.seconds / ours.seconds:.1f} times as fast",
         flush=True,
     )
