@@ -1,9 +1,11 @@
 """Ingest and feedback of a day's log, cold, from JSON Lines to Delta.
 
-`sql`: five million searches with their events, against the same tables by plain Spark SQL.
-`growth`: a tenth of that and all of it, with one query holding a third of the traffic.
+Both cases run beside plain Spark SQL that writes the same tables.
+sql: five million searches of ten results, on Zipf-distributed queries, with their events.
+awkward: 500,000 searches in gzip, with long ids that are not ASCII, and a third on one query.
 """
 
+import gzip
 import sys
 import tempfile
 from pathlib import Path
@@ -14,7 +16,7 @@ from deltalake import DeltaTable
 from harness import SEARCHJURY, Timing, options, show, time_command
 from searchjury.synthetic import Scenario, write_input
 
-SEARCHES = 5_000_000
+LONG_PREFIX = "https://shop.example/katalog/größen/商品/ürünler/détails?id="
 KEYS = {
     "feedback": ["query_id", "doc_id"],
     "feedback_grades": ["query_id", "doc_id"],
@@ -23,11 +25,10 @@ KEYS = {
 }
 
 
-def write_log(folder: Path, searches: int, seed: int, hot_query: float = 0) -> Path:
+def write_log(folder: Path, searches: int, seed: int, hot_query: float = 0) -> None:
     topics = max(searches // 1000, 10)
     scenario = Scenario(seed, days=1, searches=searches, topics=topics, hot_query=hot_query)
     write_input(scenario, folder, folders=["searches", "events"])
-    return folder
 
 
 def nightly(source: Path, warehouse: Path) -> Timing:
@@ -53,28 +54,34 @@ def check_equal(ours: Path, peer: Path) -> None:
         pd.testing.assert_frame_equal(mine, theirs, check_like=True)
 
 
-def against_sql(work: Path, searches: int, seed: int) -> None:
-    source = write_log(work / "input", searches, seed)
-    ours = nightly(source, work / "ours")
+def against_sql(work: Path, title: str) -> None:
+    ours = nightly(work / "input", work / "ours")
     script = Path(__file__).with_name("plain_feedback.py")
-    peer = time_command([sys.executable, script, source, work / "peer"])
-    show(f"ingest and feedback, {searches:,} searches", ours, "Spark SQL", peer)
+    peer = time_command([sys.executable, script, work / "input", work / "peer"])
+    show(f"ingest and feedback, {title}", ours, "Spark SQL", peer)
     check_equal(work / "ours", work / "peer")
 
 
-def growth(work: Path, searches: int, seed: int) -> None:
-    for count in (searches // 10, searches):
-        source = write_log(work / f"input-{count}", count, seed, hot_query=1 / 3)
-        timing = nightly(source, work / f"warehouse-{count}")
-        print(
-            f"ingest and feedback, {count:,} searches, a third of them one query: "
-            f"{timing.seconds:.1f} s, {timing.peak_megabytes:.0f} MB"
-        )
+def sql(work: Path, scale: float, seed: int) -> None:
+    searches = round(5_000_000 * scale)
+    write_log(work / "input", searches, seed)
+    against_sql(work, f"{searches:,} searches")
+
+
+def awkward(work: Path, scale: float, seed: int) -> None:
+    searches = round(500_000 * scale)
+    write_log(work / "input", searches, seed, hot_query=1 / 3)
+    for file in list((work / "input").rglob("*.jsonl")):
+        text = file.read_bytes().replace(b'"doc-', f'"{LONG_PREFIX}'.encode())
+        text = text.replace(b'"search_id":"', '"search_id":"поиск/2026-01-01/'.encode())
+        file.with_suffix(".jsonl.gz").write_bytes(gzip.compress(text, 1))
+        file.unlink()
+    against_sql(work, f"{searches:,} searches, gzip, long ids, a hot query")
 
 
 if __name__ == "__main__":
     chosen = options(__doc__)
-    for name, case in {"sql": against_sql, "growth": growth}.items():
-        if name in (chosen.only or [name]):
+    for case in (sql, awkward):
+        if case.__name__ in (chosen.only or [case.__name__]):
             with tempfile.TemporaryDirectory() as work:
-                case(Path(work), int(SEARCHES * chosen.scale), chosen.seed)
+                case(Path(work), chosen.scale, chosen.seed)

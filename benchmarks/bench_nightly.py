@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench_evaluation import MEASURES, RANX_NAMES, synthetic, write_trec
+from bench_evaluation import MEASURES, RANX_NAMES
 from harness import SEARCHJURY, Timing, options, show, time_command
 from searchjury.synthetic import Scenario, write_input
 from searchjury_jobs.spark import jars
@@ -26,6 +26,7 @@ from searchjury_jobs.store.warehouse import Warehouse, count_rows
 from searchjury_jobs.tables.aggregate import RANKINGS
 from searchjury_jobs.tables.evaluate import ENGINE_METRICS
 from searchjury_jobs.tables.keywords import RELATED_KEYWORDS
+from synthetic_runs import synthetic, write_trec
 
 DAY = date(2026, 1, 1)
 

@@ -172,7 +172,7 @@ def grading(model: ClickModel) -> list[tuple[str, str]]:
 
 
 def main(source: Path, warehouse: Path) -> None:
-    size = sum(file.stat().st_size for file in source.rglob("*.jsonl"))
+    size = sum(f.stat().st_size * (5 if f.suffix == ".gz" else 1) for f in source.glob("*/*"))
     with spark_session(Settings(), size, warehouse / "spark.log") as spark:
 
         def run(steps: list[tuple[str, str]]) -> None:

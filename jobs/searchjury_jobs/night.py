@@ -63,7 +63,7 @@ class Night:
 
     @property
     def spark(self) -> SparkSession:
-        """The run's session. A small night starts it only here."""
+        """The run's session. A local one starts here, if no job has needed it yet."""
         return self.session()
 
     @property

@@ -32,7 +32,10 @@ class Route:
     name: str
     schema: pa.Schema
     key: str | tuple[str, ...] | None = None
-    """Rows that agree in these columns meet in the next step. With none they go to `collect`."""
+    """Rows that agree in these columns, in value and type, meet in the next step.
+
+    Rows with no key pass by all further steps, to `collect`.
+    """
 
     def __call__(self, rows: pa.Table) -> "Sent":
         """Send the rows as they are."""

@@ -125,7 +125,8 @@ class Ingest:
         pieces: list[Piece] = []
         for reading in self.readings:
             file, start = reading.tally.file, reading.entry.ended_bytes
-            cuts = [*range(start, file.size, PIECE_BYTES), file.size]
+            count = 1 + (file.size - start) // PIECE_BYTES
+            cuts = [start + (file.size - start) * n // count for n in range(count + 1)]
             for a, b in pairwise(cuts) if reading.splits else [(0, None)]:
                 pieces.append(Piece(file, len(pieces), a, b))
         manifest = Manifest.read(self.warehouse.root)

@@ -12,27 +12,26 @@ from searchjury.feedback.pages import BEST_PAGE_FIRST
 from searchjury.flow import Part, Route, Sent, hashes
 from searchjury.formats.sql import query
 from searchjury.relational import constant, total
-from searchjury_jobs.ingest.parse import LOG_KEYS
 from searchjury_jobs.ingest.unique import PART_ROWS, Unique
 from searchjury_jobs.night import Night
 from searchjury_jobs.store.journal import mark_delivery
 from searchjury_jobs.store.warehouse import DataFile, count_rows
-from searchjury_jobs.tables.base import DATE, Table
+from searchjury_jobs.tables.base import DATE
 from searchjury_jobs.tables.ingest import EVENTS, SEARCHES
 
-_WINNERS = {
-    # A stored search keeps its day, so that no night loses what it has counted.
-    SEARCHES: f"""
-        SELECT * REPLACE (
-            coalesce(min(date) FILTER (stored) OVER search, min(date) OVER search) AS date)
-        FROM rows WINDOW search AS (PARTITION BY search_id)
-        QUALIFY NOT stored AND 1 = row_number() OVER (
-            PARTITION BY search_id, "offset" ORDER BY {BEST_PAGE_FIRST}, stored DESC)""",
-    EVENTS: """
-        FROM rows QUALIFY NOT stored AND 1 = row_number() OVER (
-            PARTITION BY event_key ORDER BY unterminated NULLS FIRST, stored DESC, timestamp,
-                search_id, action, doc_id, dwell_seconds, copied_words)""",
-}
+# A stored search keeps its day, so that no night loses what it has counted.
+_BEST_PAGES = f"""
+    SELECT * REPLACE (coalesce(min(date) FILTER (stored) OVER same, min(date) OVER same) AS date)
+    FROM rows WINDOW same AS (PARTITION BY search_id)
+    QUALIFY NOT stored AND 1 = row_number() OVER (
+        PARTITION BY search_id, "offset" ORDER BY {BEST_PAGE_FIRST}, stored DESC)"""
+_WHOLE_EVENTS = """
+    FROM rows QUALIFY NOT stored AND 1 = row_number() OVER (
+        PARTITION BY event_key ORDER BY unterminated NULLS FIRST, stored DESC, timestamp,
+            search_id, action, doc_id, dwell_seconds, copied_words)"""
+_SEARCHES = Unique(SEARCHES, ("search_id",), partial(query, _BEST_PAGES))
+_EVENTS = Unique(EVENTS, ("event_key",), partial(query, _WHOLE_EVENTS))
+
 _NEW_EVENTS = Route("events", pa.schema({"hash": pa.int64()}), "hash")
 _NEW_SEARCHES = Route("searches", _NEW_EVENTS.schema, "hash")
 _OLD_SEARCHES = Route("stored", _NEW_EVENTS.schema.append(DATE), "hash")
@@ -46,7 +45,7 @@ def around(days: Iterable[date], before: int, after: int) -> set[date]:
 
 def insert_logs(night: Night, searches: list[DataFile], events: list[DataFile]) -> Counter[str]:
     """Store what is new in the parsed files, and return the counts."""
-    searches, events = _new_rows(night, SEARCHES, searches), _new_rows(night, EVENTS, events)
+    searches, events = _new_rows(night, _SEARCHES, searches), _new_rows(night, _EVENTS, events)
     changed = _days_of_late_events(night, searches, events)
     records = (piece() for piece in night.shelf.pieces(searches, _of_searches("records")))
     counts = {
@@ -64,11 +63,10 @@ def insert_logs(night: Night, searches: list[DataFile], events: list[DataFile]) 
     return Counter(counts)
 
 
-def _new_rows(night: Night, table: Table, parsed: list[DataFile]) -> list[DataFile]:
+def _new_rows(night: Night, unique: Unique, parsed: list[DataFile]) -> list[DataFile]:
     late = night.settings.input.late_days
-    stored = night.warehouse.files(table, around((file.day for file in parsed), late, late))
-    unique = Unique(table, (LOG_KEYS[table.name],), partial(query, _WINNERS[table]))
-    return unique.files(night, parsed, stored)
+    days = around((file.day for file in parsed), late, late)
+    return unique.files(night, parsed, night.warehouse.files(unique.table, days))
 
 
 def _days_of_late_events(

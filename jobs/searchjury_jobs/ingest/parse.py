@@ -3,27 +3,24 @@
 The rows never pass through the JVM. Only a summary goes back, so a retried task counts once.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from searchjury.arrays import encode
 from searchjury.errors import InputError
 from searchjury.formats.fields import LOGS
 from searchjury.formats.reader import TREC, rename_engines
 from searchjury.formats.records import ReadOptions
-from searchjury.formats.sql import compute
+from searchjury.relational import where
 from searchjury_jobs.ingest.files import InputFile
 from searchjury_jobs.ingest.tally import Tally
 from searchjury_jobs.store.location import Location
 from searchjury_jobs.store.privacy import Privacy
 from searchjury_jobs.store.warehouse import SCRATCH, DataFile, write_file
 
-LOG_KEYS = {"searches": "search_id", "events": "event_key"}
 _HELD_BYTES = 96 << 20
 
 
@@ -102,9 +99,9 @@ class Parser:
         rows = self.privacy.protect(kind, rows)
         if kind in LOGS:
             local = rows["timestamp"].cast(pa.timestamp("us", self.options.timezone))
-            rows = rows.drop_columns("line").append_column("day", local.cast(pa.date32()))
+            rows = rows.drop_columns("line").append_column("date", local.cast(pa.date32()))
             if self.horizon:
-                rows = rows.filter(pc.field("day") >= self.horizon)
+                rows = rows.filter(pc.field("date") >= self.horizon)
         elif kind == "runs":
             parsed.tally.counts["duplicate"] += pc.sum(rows["repeats"], min_count=0).as_py()
             rows = rename_engines(rows, parsed.piece.file.name, self.engine_names)
@@ -118,11 +115,7 @@ class Parser:
         if not rows:
             return
         kind, table = parsed.piece.file.folder, pa.concat_tables(rows)
-        if kind in LOGS:
-            table = _without_copies(table, LOG_KEYS[kind])
-        days = pc.unique(table["day"]).to_pylist() if kind in LOGS else [self.night]
-        for day in days:
-            of_day = table.filter(pc.field("day") == day) if len(days) > 1 else table
+        for day, of_day in by_day(table) if kind in LOGS else [(self.night, table)]:
             parsed.files += self._stage(kind, of_day, day)
         parsed.reject_files += self._stage(SCRATCH, pa.concat_tables(rejects), self.night)
 
@@ -133,17 +126,11 @@ class Parser:
         return [DataFile(f"{folder}/{self.run_id}/{name}", size, len(rows), day)]
 
 
-def _without_copies(rows: pa.Table, key: str) -> pa.Table:
-    """Drop rows that were sent twice. Most repeats are such, and then no file needs rewriting."""
-    codes, distinct = encode(rows[key])
-    if len(distinct) == len(rows):
-        return rows
-    suspects = np.flatnonzero(np.bincount(codes)[codes] > 1)
-    columns = {name: rows[name].take(suspects) for name in rows.column_names}
-    contents, _ = encode(compute("to_json(rows)::VARCHAR", **columns))
-    stays = np.ones(len(rows), dtype=bool)
-    stays[np.delete(suspects, np.unique(contents, return_index=True)[1])] = False
-    return rows.filter(stays)
+def by_day(rows: pa.Table) -> Iterator[tuple[date, pa.Table]]:
+    """Yield each day's rows, without their column `date`."""
+    days = pc.unique(rows["date"]).to_pylist()
+    for day in days:
+        yield day, (where(rows, date=day) if len(days) > 1 else rows).drop_columns("date")
 
 
 def _records(rows: pa.Table) -> int:

@@ -15,6 +15,7 @@ from searchjury.arrays import Bools, Ints
 from searchjury.flow import Part, Piece, Route, Sent, hashes
 from searchjury.frames import Kernel
 from searchjury.relational import constant, where
+from searchjury_jobs.ingest.parse import by_day
 from searchjury_jobs.night import Night
 from searchjury_jobs.store.shelf import Shelf, written
 from searchjury_jobs.store.warehouse import DataFile
@@ -108,9 +109,8 @@ class _Contest:
 
     def decide(self, part: Part) -> Sent:
         """Put the winners, each on its day."""
-        winners = self.rule.winners(part[self._rivals])
-        for day in pc.unique(winners["date"]).to_pylist():
-            yield self.shelf.put(self.rule.table, where(winners, date=day), day)
+        for day, winners in by_day(self.rule.winners(part[self._rivals])):
+            yield self.shelf.put(self.rule.table, winners, day)
 
 
 def _among(values: Ints, wanted: Ints) -> Bools:

@@ -71,14 +71,14 @@ def spark_session(
 def session_on_demand(
     settings: Settings, data_bytes: int, log: Path, places: Sequence[Location]
 ) -> Iterator[Callable[[], SparkSession]]:
-    """Yield what gives a `spark_session`. A local one for little data starts at its first use."""
+    """Yield what gives a `spark_session`. A local one starts at its first use."""
     with ExitStack() as stack:
         session = cache(
             lambda: stack.enter_context(spark_session(settings, data_bytes, log, places))
         )
         # YARN takes an application that starts no session for failed.
         given = settings.spark.master or settings.spark.conf or _PLATFORMS & os.environ.keys()
-        if given or data_bytes >= _SMALL_BYTES or SparkSession.getActiveSession():
+        if given or SparkSession.getActiveSession():
             session()
         else:
             jars.java()
