@@ -102,8 +102,8 @@ def spark_for(shape, folder):
 def in_spark(session, folder, judgments, runs):
     """Return the judgments and all results as Spark frames on Parquet, which are also views."""
     named = (run.append_column("engine", pa.repeat(name, len(run))) for name, run in runs.items())
-    frames = []
-    for name, rows in {"judgments": judgments, "results": pa.concat_tables(named)}.items():
+    results, frames = pa.concat_tables(named).drop_columns("rank"), []
+    for name, rows in {"judgments": judgments, "results": results}.items():
         path = Path(mkdtemp(dir=folder), name)
         pq.write_table(rows, path, row_group_size=len(rows) // 16 + 1)
         frames.append(session.read.parquet(str(path)))

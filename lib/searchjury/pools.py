@@ -9,7 +9,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from searchjury.arrays import Bools, Floats, Ints, encode, flatten, offsets_of, owners, ranks
+from searchjury.arrays import (
+    Bools,
+    Floats,
+    Ints,
+    encode,
+    flatten,
+    lengths_of,
+    offsets_of,
+    owners,
+    ranks,
+)
 from searchjury.formats.letor import feature_matrix
 from searchjury.lists import best_first, rank_results, slices
 
@@ -109,7 +119,8 @@ class Pools:
             unranked = unranked.append_column("score", pa.repeat(0.0, len(features)))
             unnamed = rank_results(unranked, ["query_id"]).select(LISTS.names[1:])
             lists = pa.concat_tables([lists, unnamed], promote_options="default")
-        pools = cls._pooled(lists.filter(pc.greater(pc.list_value_length(lists["doc_ids"]), 0)))
+        filled = lengths_of(lists["doc_ids"]) > 0
+        pools = cls._pooled(lists if filled.all() else lists.filter(filled))
         if features is not None and len(features):
             pools = pools._with_features(features)
         return pools if labels is None else replace(pools, grades=pools.grades_from(labels))

@@ -7,7 +7,8 @@ import pyarrow as pa
 
 from searchjury.arrays import Ints, encode
 
-_MAX_WORDS = 32
+# Arrow's hash table is the faster way for longer ids.
+_MAX_WORDS = 8
 _ODD = np.array([pow(0x9E3779B97F4A7C15, n + 1, 1 << 64) for n in range(_MAX_WORDS + 1)], np.uint64)
 
 

@@ -1,14 +1,11 @@
 """`searchjury eval`."""
 
-import gc
 import json
-import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import click
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from searchjury import inputs
@@ -17,6 +14,7 @@ from searchjury.evaluation.tables import printable
 from searchjury.measures import JudgedLists, Measure, distinct
 from searchjury.measures.trec_names import Line
 from searchjury_jobs.cli.measure_options import chosen_lines, measure_options
+from searchjury_jobs.cli.startup import prepare_process
 
 _OVERALL_ONLY = ("runid", "num_q", "gm_map", "gm_bpref")
 
@@ -47,8 +45,7 @@ def command(
     style: str,
 ) -> None:
     """Score runs against judgments. Each may be a file or a folder, TREC or a table."""
-    _spare_pandas()
-    gc.freeze()  # No collection, now or at exit, need walk through all that was imported.
+    prepare_process()
     lines = chosen_lines(names, defaults, style == "trec")
     measures = distinct(lines)
     reference = inputs.as_reference(qrels)
@@ -67,24 +64,6 @@ def command(
         click.echo(json.dumps(values.nested(per_query), indent=1))
     else:
         click.echo((_tsv if style == "tsv" else _table)(values, per_query))
-
-
-def _spare_pandas() -> None:
-    """Keep Arrow from importing pandas for its first array, which takes longer than a small run.
-
-    Arrow looks for pandas once, and again only when it is asked for a DataFrame.
-    """
-
-    class Refusal:
-        def find_spec(self, name: str, *_: Any) -> None:
-            if name == "pandas":
-                raise ImportError(name)
-
-    sys.meta_path.insert(0, Refusal())
-    try:
-        pa.array([])
-    finally:
-        del sys.meta_path[0]
 
 
 def _tsv(values: Values, per_query: bool) -> str:

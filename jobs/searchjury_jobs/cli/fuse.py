@@ -15,6 +15,7 @@ from searchjury.errors import InputError, SearchjuryError
 from searchjury.fusion import prepare
 from searchjury.rankers import METHODS
 from searchjury.rankers.evidence import in_batches
+from searchjury_jobs.cli.startup import prepare_process
 
 _SPACE = ord(" ")
 
@@ -60,6 +61,7 @@ def command(
 
     Queries that a method learns from are ranked by models fitted without them.
     """
+    prepare_process()
     lists, kernel = prepare(list(runs), method, qrels, depth, seed, parameters)
     _require_single_words(lists)
     try:

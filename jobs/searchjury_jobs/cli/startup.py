@@ -1,0 +1,29 @@
+"""Set up the process of a command that does all its work in Arrow and NumPy."""
+
+import gc
+import sys
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+
+class _NoPandas:
+    def find_spec(self, name: str, *_: Any) -> None:
+        if name == "pandas":
+            raise ImportError(name)
+
+
+def prepare_process() -> None:
+    """Spare the command three costs that would outweigh a small run."""
+    # Arrow imports pandas for its first array, only to ask whether that is a Series. It has no
+    # switch for this. If refused, it asks again only when a DataFrame is wanted.
+    sys.meta_path.insert(0, _NoPandas())
+    try:
+        pa.array([])
+    finally:
+        del sys.meta_path[0]
+    # Once glibc has freed a block this large, it reuses smaller ones and stops mapping each anew.
+    np.empty(30 << 20, np.uint8)
+    # No collection, now or at exit, need walk through all that was imported.
+    gc.freeze()
