@@ -13,7 +13,7 @@ import pyarrow as pa
 from pyarrow import json
 
 from searchjury.keywords import roc, sweep
-from searchjury.keywords.counting import count_keywords
+from searchjury.keywords.counting import Records, count_keywords
 from searchjury.keywords.mining import mine
 from searchjury.keywords.options import Options
 from searchjury.keywords.records import document_keywords
@@ -27,17 +27,19 @@ class Rules:
 
     def __init__(self, records, options):
         self.options = options
-        self.vocabulary = count_keywords(records, options.max_keywords)
+        self.vocabulary = count_keywords(Records(records), options.max_keywords)
         self.keywords = np.flatnonzero(self.vocabulary.hits > 1)
         self.hits = self.vocabulary.hits[self.keywords]
         self.levels = sweep.rule_levels(
-            records, self.vocabulary, self.keywords, options, leave_out=False
+            Records(records), self.vocabulary, self.keywords, options, leave_out=False
         )
 
     def on(self, records):
         """Return each keyword's hits in these records, and the records that its rules reach."""
         hits = self.vocabulary.matrix(records).sum(axis=0)[self.keywords]
-        return hits, sweep.count_reached(records, self.vocabulary, self.keywords, self.levels)
+        return hits, sweep.count_reached(
+            Records(records), self.vocabulary, self.keywords, self.levels
+        )
 
     def choose(self, records):
         """Return each keyword's threshold, chosen on these records."""
@@ -61,10 +63,10 @@ def costs(mining, choosing, testing):
     plain, ours = Rules(mining, PUBLISHED), Rules(mining, DEFAULT)
     minsups = {
         "fixed 0.08": (plain, FIXED),
-        "published": (plain, roc.thresholds(mine(mining, PUBLISHED).roc, plain.hits)),
+        "published": (plain, roc.thresholds(mine(Records(mining), PUBLISHED).roc, plain.hits)),
         "default rules at 0.08": (ours, FIXED),
         "chosen on part two": (ours, ours.choose(choosing)),
-        "default": (ours, roc.thresholds(mine(mining, DEFAULT).roc, ours.hits)),
+        "default": (ours, roc.thresholds(mine(Records(mining), DEFAULT).roc, ours.hits)),
     }
     table = {name: rules.cost(testing, minsup) for name, (rules, minsup) in minsups.items()}
     return pd.DataFrame({"keywords": 1} | table).groupby(roc.bands(ours.hits)).sum()

@@ -18,12 +18,13 @@ from tabulate import tabulate
 from searchjury.formats import read_folder
 from searchjury.pages import parse_page
 from searchjury.people import training
-from searchjury.people.in_process import group, read_citations, sample
+from searchjury.people.api import read_citations
 from searchjury.people.items import ALL
 from searchjury.people.rarity import Background
 from searchjury.people.recognition import MIN_PERSONAL_SHARE, possible_names
 from searchjury.people.refit import folder_citations
 from searchjury.people.scores import score_groups
+from searchjury.people.steps import group, sample
 
 MEASURES = (
     "bcubed_f",

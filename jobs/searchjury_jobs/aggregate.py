@@ -1,41 +1,39 @@
 """The aggregate job: rank every query's pooled results, and grade them for the consensus."""
 
-from collections.abc import Callable
 from functools import partial
 
-import pyarrow as pa
+import pyarrow.compute as pc
 
 from searchjury.errors import UsageError
-from searchjury.pools import Pools
+from searchjury.flow import Part, Route, Sent
 from searchjury.rankers.consensus import graded_results
-from searchjury.rankers.evidence import over_pools
+from searchjury.rankers.evidence import EVIDENCE, over_pools
 from searchjury.rankers.fitted import Fitted, rankings
 from searchjury_jobs.night import Job, Night
 from searchjury_jobs.ranking_plan import Plan
+from searchjury_jobs.shared_steps import flow_for
 from searchjury_jobs.tables.aggregate import CONSENSUS_GRADES, RANKINGS
-from searchjury_jobs.tables.base import Table
 from searchjury_jobs.tables.ingest import FEATURES
 from searchjury_jobs.tables.models import MODELS
 from searchjury_jobs.voting import VOTES
+
+_EVIDENCE = Route("evidence", EVIDENCE, "query_id")
 
 
 def run(night: Night) -> None:
     """Put each method's rankings and, with `rules`, the consensus."""
     plan = Plan(night)
-    methods = _fitted(night, plan)
-
-    def put(table: Table, kernel: Callable[[Pools], pa.Table], sources: list[Table]) -> None:
-        on_pools = partial(over_pools, kernel, table.schema)
-        night.put_per_key(table, on_pools, plan.evidence(sources), "query_id")
-
+    methods, shelf = _fitted(night, plan), night.shelf
     rank = partial(rankings, methods, night.settings.aggregate.depth)
-    put(RANKINGS, rank, plan.pooled)
 
-    votes = [table for table in plan.pooled if table in VOTES]
-    for fitted in methods:
-        if fitted.folds and votes:
+    def put(part: Part) -> Sent:
+        yield shelf.put(RANKINGS, over_pools(rank, RANKINGS.schema, part[_EVIDENCE]))
+        for fitted in (fitted for fitted in methods if fitted.folds):
+            votes = part[_EVIDENCE].filter(pc.field("doc_id").is_null())
             grade = partial(graded_results, fitted.jury, fitted.folds)
-            put(CONSENSUS_GRADES, grade, votes)
+            yield shelf.put(CONSENSUS_GRADES, over_pools(grade, CONSENSUS_GRADES.schema, votes))
+
+    night.run(flow_for(night, plan.pooled).read(plan.evidence(plan.pooled), _EVIDENCE).then(put))
 
 
 def _fitted(night: Night, plan: Plan) -> list[Fitted]:

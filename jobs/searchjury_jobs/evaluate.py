@@ -1,5 +1,6 @@
 """The evaluate job: how good each engine is, against each reference and in the log."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -8,17 +9,28 @@ import pyarrow as pa
 
 from searchjury.evaluation import reliability
 from searchjury.evaluation.grid import WHOLE
-from searchjury.evaluation.pair_sums import CONSENSUS, pair_sums
+from searchjury.evaluation.pair_sums import CONSENSUS, LIST_SUMS, pair_sums
 from searchjury.evaluation.scoring import JUDGMENTS as JUDGED
-from searchjury.evaluation.scoring import Scorer, unanswered
-from searchjury.evaluation.segments import additive
+from searchjury.evaluation.scoring import Scorer
+from searchjury.evaluation.segments import PAIR_KEYS, additive
 from searchjury.evaluation.traffic import check_split, clustered_tests, log_figures
-from searchjury.evaluation.traffic_sums import FEEDBACK, log_query_values, query_counts, user_sums
+from searchjury.evaluation.traffic_sums import (
+    FEEDBACK,
+    QUERY_COUNTS,
+    USER_SUMS,
+    engine_totals,
+    log_query_values,
+    query_counts,
+    user_sums,
+)
 from searchjury.evaluation.verdicts import decide, engine_figures, paired_tests
-from searchjury.frames import is_spark
-from searchjury.relational import Frame, among, collect, join, total, union, where
+from searchjury.flow import Part, Route, Sent
+from searchjury.relational import among, gather, scatter, total, union, where
+from searchjury.usual import most_shown
 from searchjury_jobs.night import Job, Night, Skip
-from searchjury_jobs.reader import Reader
+from searchjury_jobs.shared_steps import LIST_TABLES, flow_for, has_lists, reading, route
+from searchjury_jobs.store.shelf import Shelf
+from searchjury_jobs.survey import RUN_SOURCES, Survey
 from searchjury_jobs.tables.aggregate import CONSENSUS_GRADES
 from searchjury_jobs.tables.base import Table
 from searchjury_jobs.tables.evaluate import (
@@ -35,17 +47,24 @@ from searchjury_jobs.tables.feedback import (
     TRAFFIC_COUNTS,
     USER_TRAFFIC,
 )
-from searchjury_jobs.tables.ingest import JUDGMENTS, QUERIES, RUNS
+from searchjury_jobs.tables.ingest import JUDGMENTS, QUERIES
 from searchjury_jobs.tables.models import MODEL_VALIDATION
 
 REFERENCES = {JUDGED: JUDGMENTS, FEEDBACK: FEEDBACK_GRADES, CONSENSUS: CONSENSUS_GRADES}
 VALID_TAU = 0.7
 COVERED_SHARE = 0.5
-SENT_ROWS, SENT_BYTES = 2_000_000, 24 << 20
 
-_RUN_COLUMNS = ["engine", "query_id", "doc_ids"]
-_COUNTS = [column.name for column in TRAFFIC_COUNTS]
-_INPUT = (RUNS, RESULT_LISTS, QUERY_TRAFFIC, USER_TRAFFIC, QUERIES, *REFERENCES.values())
+_INPUT = (*LIST_TABLES, QUERY_TRAFFIC, USER_TRAFFIC, QUERIES)
+_COUNTS = ["engine", "segment", *(column.name for column in TRAFFIC_COUNTS)]
+_QUERIES, _USERS = route(QUERY_TRAFFIC, "query_id", *_COUNTS), route(USER_TRAFFIC, key="user_key")
+_TOTALS = route(USER_TRAFFIC, *_COUNTS, key=None)
+_ASKED, _USER_SUMS = Route("asked", QUERY_COUNTS), Route("sums", USER_SUMS)
+
+_SHOWN = route(RESULT_LISTS)
+_GRADES = {name: route(table, "query_id", "doc_id", "grade") for name, table in REFERENCES.items()}
+_LIST_SUMS = Route("sums", LIST_SUMS)
+_SAMPLED_LISTS = route(RESULT_LISTS, "engine", "query_id", "doc_ids", "searches", key=None)
+_SAMPLED_GRADES = Route("sampled grades", JUDGMENTS.schema)
 
 
 @dataclass
@@ -59,13 +78,12 @@ class Results:
 
 def run(night: Night) -> None:
     """Score the lists and the log, then test the engines against each other."""
-    read = Reader.of(night, _INPUT)
     results = Results()
     labels, validated = _consensus_check(night.read_small(MODEL_VALIDATION))
     if night.rows(QUERY_TRAFFIC):
-        _score_log(night, read, results)
-    if night.rows(RUNS) or night.rows(RESULT_LISTS):
-        _score_lists(night, read, results, labels, validated)
+        _score_log(night, results)
+    if has_lists(night) and any(map(night.rows, REFERENCES.values())):
+        _score_lists(night, results, labels, validated)
     figures = [rows for rows in results.figures if len(rows)]
     if not figures:
         if night.rows(QUERY_TRAFFIC):  # Robots alone searched: there are counts, and no figures.
@@ -100,104 +118,95 @@ def _consensus_check(validation: pa.Table) -> tuple[str | None, bool]:
     return (rows[0]["reference"], rows[0]["value"] >= VALID_TAU) if rows else (None, False)
 
 
-def _score_log(night: Night, read: Reader, results: Results) -> None:
+def _score_log(night: Night, results: Results) -> None:
     """Add the measures of the log."""
-    queries = read(QUERY_TRAFFIC, "engine", "query_id", "segment", *_COUNTS)
-    night.put(QUERY_METRICS, log_query_values(queries))
-    traffic = collect(
-        total(read(QUERY_TRAFFIC, "engine", "segment", *_COUNTS), ["engine", "segment"])
-    )
-    night.put(ENGINE_TRAFFIC, additive(traffic))
-    sums = user_sums(read(USER_TRAFFIC)).to_pandas()
-    distinct = query_counts(queries).to_pandas().set_index(["segment", "engine"]).queries
-    results.figures.append(log_figures(sums).join(distinct, on=["segment", "engine"]))
+    shelf = night.shelf
+
+    def by_query(part: Part) -> Sent:
+        yield shelf.put(QUERY_METRICS, log_query_values(part[_QUERIES]))
+        yield _TOTALS, engine_totals(part[_QUERIES])
+        yield _ASKED, query_counts(part[_QUERIES])
+
+    found = night.run(reading(night, {QUERY_TRAFFIC: _QUERIES}).then(by_query))
+    night.put(ENGINE_TRAFFIC, additive(engine_totals(found[_TOTALS])))
+    keys, sums = ["segment", "engine"], _user_sums(night)
+    distinct = total(found[_ASKED], keys).to_pandas().set_index(keys).queries
+    results.figures.append(log_figures(sums).join(distinct, on=keys))
     split = check_split(sums, night.settings.evaluate.traffic_split)
     results.tests.append(clustered_tests(sums, split))
     if len(split) > 1:
-        found = split.drop(columns="planned").melt("engine").dropna().to_numpy()
-        results.findings += [(FEEDBACK, "traffic_split", "users", e, s, v) for e, s, v in found]
+        cells = split.drop(columns="planned").melt("engine").dropna().to_numpy()
+        results.findings += [(FEEDBACK, "traffic_split", "users", e, s, v) for e, s, v in cells]
 
 
-def _score_lists(
-    night: Night,
-    read: Reader,
-    results: Results,
-    labels: str | None,
-    validated: bool,
-) -> None:
-    references = {
-        name: _grades(read, table) for name, table in REFERENCES.items() if night.rows(table)
-    }
-    if not references:
-        return
-    measures = night.settings.evaluate.list_measures()
-    runs = [compared_runs(read)] if night.rows(RUNS) else []
-    scorer, lists = Scorer(measures), union([*runs, read(RESULT_LISTS)])
-    scored = read.keep(_scored(read, scorer, lists, references))
-    night.put(QUERY_METRICS, scorer.query_values(scored))
-    sums = pair_sums(scored, scorer, labels).to_pandas()
+def _user_sums(night: Night) -> pd.DataFrame:
+    """Return the sums over users. Each one's pull on a value depends on the totals of all."""
+    flow, counts = flow_for(night, [USER_TRAFFIC]), night.pieces(USER_TRAFFIC, _COUNTS)
+    totals = night.run(flow.read(counts, lambda rows: _TOTALS(engine_totals(rows))))[_TOTALS]
+    users = reading(night, {USER_TRAFFIC: _USERS})
+    sums = night.run(users.then(lambda part: _USER_SUMS(user_sums(part[_USERS], totals))))
+    return total(sums[_USER_SUMS], PAIR_KEYS).to_pandas()
+
+
+def _score_lists(night: Night, results: Results, labels: str | None, validated: bool) -> None:
+    """Add the measures of the lists against each reference, and the studies of those measures."""
+    measures, seed = night.settings.evaluate.list_measures(), night.settings.seed
+    survey = Survey.of(night, lambda queries: reliability.drawn(where(queries, judged=True), seed))
+    engines = survey.judged_engines
+    sampled = survey.chosen[: reliability.sample_size(engines) if engines > 1 else 0]
+
+    flow = flow_for(night, [*LIST_TABLES, *REFERENCES.values()])
+    flow = reading(night, RUN_SOURCES, flow)
+    flow = flow.read(night.pieces(RESULT_LISTS), partial(survey.crowd.send, _SHOWN))
+    references = {}
+    for name, table in REFERENCES.items():
+        grades = night.pieces(table, _GRADES[name].schema.names)
+        flow, references[name] = survey.crowd.read_grades(flow, grades, _GRADES[name])
+    steps = _Scoring(
+        Scorer(measures), survey, references, sampled["query_id"].to_pylist(), labels, night.shelf
+    )
+    found = night.run(flow.then(steps.score).then(steps.add_up))
+
+    sums = total(found[_LIST_SUMS], PAIR_KEYS).to_pandas()
     results.figures.append(engine_figures(sums, measures))
     results.tests.append(paired_tests(sums, measures, validated))
     results.findings += reliability.measure_studies(sums, measures)
-    engines = sums.engine_a[sums.reference == JUDGED].nunique()
-    if engines > 1:
-        seed = night.settings.seed
-        results.findings += reliability.pool_studies(
-            lists, read(JUDGMENTS), measures, engines, seed
-        )
+    if len(sampled):
+        sample = found[_SAMPLED_LISTS], found[_SAMPLED_GRADES]
+        results.findings += reliability.pool_studies(*sample, measures, engines, seed)
 
 
-def _scored(read: Reader, scorer: Scorer, lists: Frame, references: dict[str, Frame]) -> Frame:
-    """Score the lists. Where nothing has to be joined to large runs, the tasks read their files."""
-    night = read.night
-    in_memory = _has_few_keys(night) and not any(map(is_spark, references.values()))
-    if read.small or not (in_memory and night.rows(RUNS)):
-        return scorer.score(lists, references)
-    segments = night.read_small(QUERIES, ["query_id", "segment"])
-    runs = night.stored(RUNS, _RUN_COLUMNS, partial(_with_segments, segments))
-    lacking = _with_segments(read(QUERIES, "query_id", "segment"), _left_out(read))
-    return scorer.score(union([lacking, read(RESULT_LISTS)]), references, runs)
+@dataclass(frozen=True)
+class _Scoring:
+    """The steps from lists and grades to each query's values and the sums over queries."""
 
+    scorer: Scorer
+    survey: Survey
+    references: Mapping[str, Callable[[Part], pa.Table]]
+    sampled: list[str]
+    labels: str | None
+    shelf: Shelf
 
-def _grades(read: Reader, table: Table) -> Frame:
-    """Return a reference; in memory if it is small enough to be sent to every executor."""
-    night, columns = read.night, ("query_id", "doc_id", "grade")
-    small = night.is_small(night.rows(table), SENT_ROWS) and night.size(table) <= SENT_BYTES
-    return night.read_small(table, columns) if small else read(table, *columns)
+    @property
+    def scores(self) -> Route:
+        schema = self.scorer.score(_SHOWN.schema.empty_table(), {}).schema
+        return Route("scores", schema, "query_id")
 
+    def score(self, part: Part) -> Sent:
+        judgments = part[_GRADES[JUDGED]]
+        lists = union([self.survey.compared_runs(part, judgments), part[_SHOWN]])
+        references = {name: grades_of(part) for name, grades_of in self.references.items()}
+        references = {name: grades for name, grades in references.items() if len(grades)}
+        yield self.scores, self.scorer.score(lists, references)
+        yield _SAMPLED_LISTS, most_shown(among(lists, "query_id", self.sampled))
+        yield _SAMPLED_GRADES, among(judgments, "query_id", self.sampled)
 
-def compared_runs(read: Reader) -> Frame:
-    """Return the runs' lists and segments, with an empty list where a run left a query out."""
-    runs = read(RUNS, *_RUN_COLUMNS)
-    return _with_segments(read(QUERIES, "query_id", "segment"), union([runs, _left_out(read)]))
-
-
-def _with_segments(segments: Frame, runs: Frame) -> Frame:
-    return join(runs, segments, ["query_id"], "left_outer")
-
-
-def _left_out(read: Reader) -> Frame:
-    """Return engine and query_id of each list that a run lacks.
-
-    An engine of the log is scored on the queries that it was asked, and so is a run that has
-    only people's names, which is there to be grouped.
-    """
-    night = read.night
-    keys = Reader(night, read.small or _has_few_keys(night))
-    logged = night.read_small(ENGINE_TRAFFIC, ["engine"])["engine"].to_pylist()
-    asked = keys(RUNS, "engine", "query_id")
-    people = where(keys(QUERIES, "query_id", "kind"), kind="person")
-    others = join(asked, people, ["query_id"], "left_anti").select(["engine"])
-    offline = set(collect(total(others, ["engine"]))["engine"].to_pylist()) - set(logged)
-    lacking = among(asked, "engine", sorted(offline))
-    if offline:
-        judgments = keys(JUDGMENTS, "query_id") if night.rows(JUDGMENTS) else None
-        lacking = unanswered(lacking, judgments)
-    return night.spark.createDataFrame(lacking) if keys.small and not read.small else lacking
-
-
-def _has_few_keys(night: Night) -> bool:
-    return night.is_small(sum(map(night.rows, (RUNS, QUERIES, JUDGMENTS))), SENT_ROWS)
+    def add_up(self, part: Part) -> Sent:
+        # A crowded query has a row from each part.
+        rows = scatter(part[self.scores], ["query_id"]).drop_columns("group")
+        scored = gather(rows, ["query_id"])
+        yield self.shelf.put(QUERY_METRICS, self.scorer.query_values(scored))
+        yield _LIST_SUMS, pair_sums(scored, self.scorer, self.labels)
 
 
 def _put(night: Night, table: Table, rows: pd.DataFrame) -> None:
@@ -208,7 +217,7 @@ def _put(night: Night, table: Table, rows: pd.DataFrame) -> None:
 
 JOB = Job(
     "evaluate",
-    reads=(*_INPUT, MODEL_VALIDATION),
+    reads=(*_INPUT, *REFERENCES.values(), MODEL_VALIDATION),
     writes=(QUERY_METRICS, ENGINE_METRICS, ENGINE_TRAFFIC, ENGINE_COMPARISONS, MEASURE_RELIABILITY),
     run=run,
 )

@@ -6,6 +6,7 @@ from searchjury.rankers.sample import Sample
 from searchjury.rankers.validation import Validation
 from searchjury_jobs.night import Job, Night, Skip
 from searchjury_jobs.ranking_plan import Plan
+from searchjury_jobs.shared_steps import flow_for
 from searchjury_jobs.tables.ingest import FEATURES
 from searchjury_jobs.tables.learn import RULES
 from searchjury_jobs.tables.models import MODEL_VALIDATION, MODELS
@@ -37,8 +38,9 @@ def run(night: Night) -> None:
 def _sample(night: Night, plan: Plan) -> Sample:
     if FEATURES not in plan.pooled and not any(map(night.rows, LABELS)):
         return Sample.of(pa.table({}))
-    evidence, settings = plan.evidence([*plan.pooled, *LABELS]), night.settings
-    return Sample.draw(evidence, settings.seed, settings.learn.queries, plan.wants_unlabelled)
+    tables, settings = [*plan.pooled, *LABELS], night.settings
+    evidence, flow = plan.evidence(tables), flow_for(night, tables)
+    return Sample.draw(evidence, settings.seed, settings.learn.queries, plan.wants_unlabelled, flow)
 
 
 JOB = Job("learn", (*VOTES, FEATURES, *LABELS), (MODELS, RULES, MODEL_VALIDATION), run)

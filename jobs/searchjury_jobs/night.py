@@ -10,9 +10,6 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
 from searchjury.flow import Flow, Part, Piece
-from searchjury.frames import Kernel, is_spark
-from searchjury.relational import Frame, gather, scatter
-from searchjury.stored import Stored
 from searchjury_jobs.settings import Settings
 from searchjury_jobs.spark.session import parallelism
 from searchjury_jobs.store.shelf import Shelf, written
@@ -93,12 +90,6 @@ class Night:
         schema = pa.schema([table.schema.field(name) for name in columns or table.schema.names])
         return self.warehouse.staged_rows(schema, self._files(table))
 
-    def stored(self, table: Table, columns: list[str], prepare: Kernel) -> Stored:
-        """Return what `read` does as files, for a kernel whose tasks read them themselves."""
-        root = self.warehouse.root
-        sizes = {(root / file.path).path: file.size for file in self._files(table)}
-        return Stored(self.spark, root.filesystem, sizes, columns, parallelism(self.spark), prepare)
-
     def history(self, table: Table, days: Iterable[Date]) -> DataFrame:
         """Return a log's or a result's committed rows on these days, with `date`."""
         self._check(table, self.job.reads + self.job.writes)
@@ -145,13 +136,6 @@ class Night:
         for table in self.job.writes:
             self.staged[table, self.job.name] += written(collected, table)
         return collected
-
-    def put_per_key(self, table: Table, kernel: Kernel, rows: Frame, key: str) -> None:
-        """Put what a kernel gives for batches that hold all the rows of each of their keys."""
-        shelf = self.shelf
-        flow = Flow(self.spark if is_spark(rows) else None)
-        gathered = gather(rows, [key])
-        self.run(flow.read(gathered, lambda some: [shelf.put(table, kernel(scatter(some, [key])))]))
 
     def keep(self, rows: DataFrame) -> DataFrame:
         """Compute a frame once, for several uses in this run. It outlives a lost worker."""

@@ -1,12 +1,13 @@
 """What the learn and aggregate jobs agree on: tonight's methods, and what they rank from."""
 
 from collections.abc import Sequence
+from functools import partial
 
+from searchjury.flow import Piece
 from searchjury.rankers.jury import Jury
-from searchjury.relational import Frame
+from searchjury.sources import through
 from searchjury_jobs import voting
 from searchjury_jobs.night import Night, Skip
-from searchjury_jobs.reader import Reader
 from searchjury_jobs.tables.base import Table
 from searchjury_jobs.tables.feedback import RESULT_LISTS
 from searchjury_jobs.tables.ingest import FEATURES, RUNS
@@ -38,7 +39,10 @@ class Plan:
         if not self.methods:
             raise Skip("aggregate.methods is empty")
 
-    def evidence(self, tables: Sequence[Table]) -> Frame:
-        """Return tonight's rows of these tables as one frame."""
-        filled = [table for table in tables if self._night.rows(table)]
-        return voting.evidence(Reader.of(self._night, filled), filled)
+    def evidence(self, tables: Sequence[Table]) -> list[Piece]:
+        """Return tonight's rows of these tables as one source."""
+        return [
+            piece
+            for table in tables
+            for piece in through(partial(voting.as_evidence, table), self._night.pieces(table))
+        ]

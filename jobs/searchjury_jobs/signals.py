@@ -3,24 +3,30 @@
 from collections.abc import Callable
 from functools import partial
 
+import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from searchjury.frames import apply, is_spark, like
-from searchjury.relational import Frame, collect, join, per_key, total
-from searchjury.signals.content import CONTENT, analyse
-from searchjury.signals.links import DAMPING, STEPS, edges, pagerank
-from searchjury.signals.similarity import RANKINGS, Similarity, rank_by_text, ranked
+from searchjury.flow import Flow, Piece, Sent, fitted
+from searchjury.signals import links
+from searchjury.signals.content import analyse
+from searchjury.signals.corpus import Corpus
+from searchjury.signals.links import DAMPING, STEPS
+from searchjury.signals.similarity import TEXTS, Similarity, rank_by_text
+from searchjury.sources import through
+from searchjury_jobs import caches
 from searchjury_jobs.night import Job, Night, Skip
-from searchjury_jobs.shared_steps import LIST_TABLES, engine_lists, has_lists
+from searchjury_jobs.shared_steps import LIST_TABLES, flow_for, has_lists, run_to_scratch
 from searchjury_jobs.tables.feedback import QUERY_TRAFFIC
 from searchjury_jobs.tables.ingest import DOCUMENTS, QUERIES
 from searchjury_jobs.tables.signals import DOCUMENT_TERMS, SIGNALS
 
-# Up to these sizes the steps run in process: Spark's fixed costs would outweigh the work.
-IN_PROCESS_BYTES = 8 << 20
-IN_PROCESS_GRAPH = 2_000_000
+ONE_TASK_GRAPH = 10_000_000
+"""A graph of more documents and links than this is ranked by joins."""
 STEPS_PER_ACTION = 4
+
+# A term of a document takes about as much memory in a step as this many bytes of stored lists.
+_TERM_BYTES = 12
 
 
 def run(night: Night) -> None:
@@ -29,55 +35,57 @@ def run(night: Night) -> None:
         raise Skip("no documents")
     if not has_lists(night):
         raise Skip("no result lists")
-    stored = night.read(DOCUMENTS)
-    contents = night.cached(
-        DOCUMENT_TERMS, ["content_hash"], stored, partial(apply, analyse, schema=CONTENT)
+    flow, keys = flow_for(night, [DOCUMENTS]), caches.document_keys(night)
+    caches.fill(night, flow, DOCUMENT_TERMS, keys, caches.DOCUMENT_KEYS, analyse)
+    corpus = Corpus(
+        night.pieces(DOCUMENTS, ["doc_id", "url", "content_hash"]),
+        night.pieces(DOCUMENT_TERMS, ["content_hash", "terms", "length"]),
+        night.pieces(DOCUMENT_TERMS, ["content_hash", "links", "length"]),
+        [piece for table in LIST_TABLES for piece in night.pieces(table, ["query_id", "doc_ids"])],
     )
-    small = night.is_small(sum(map(night.size, (DOCUMENT_TERMS, *LIST_TABLES))), IN_PROCESS_BYTES)
+    size, shelf = corpus.size(flow_for(night, [DOCUMENT_TERMS])), night.shelf
 
-    def keep(rows: Frame) -> Frame:
-        return collect(rows) if small else night.keep(rows)
-
-    documents = keep(stored.select("doc_id", "url", "content_hash").join(contents, "content_hash"))
-    texts = query_texts(night.read(QUERIES), night.read(QUERY_TRAFFIC))
-    pools = keep(pool(engine_lists(night)).join(texts, "query_id", "left"))
-    queries = total(pools.select(["query_id", "query"]), ["query_id", "query"])
-    pools = pools.select(["query_id", "doc_id"])
+    def put(rankings: pa.Table) -> Sent:
+        yield shelf.put(SIGNALS, rankings)
 
     settings = night.settings.signals
     how = Similarity(settings.bm25_k1, settings.bm25_b, settings.top_terms)
-    night.put(SIGNALS, rank_by_text(documents, queries, pools, how, keep))
+    flow = flow_for(night, LIST_TABLES, _TERM_BYTES * size.length)
+    night.run(rank_by_text(flow, corpus, size, _query_texts(night), how, put))
 
-    links = keep(edges(documents))
-    count = links.count() if is_spark(links) else len(links)
-    if count:
-        doc_ids = documents.select(["doc_id"])
-        if night.is_small(count + night.rows(DOCUMENTS), IN_PROCESS_GRAPH):
-            scores = like(doc_ids, pagerank(collect(doc_ids), collect(links), STEPS))
+    if size.links:
+        graph = size.links + night.rows(DOCUMENTS)
+        flow = flow_for(night, LIST_TABLES, 4 * _TERM_BYTES * graph)
+        if night.is_small(graph, ONE_TASK_GRAPH):
+            scores = links.scores_in_one_task(flow, corpus)
         else:
-            scores = distributed_pagerank(doc_ids, links, night.keep)
-        results = join(pools, scores, ["doc_id"])
-        night.put(SIGNALS, per_key(partial(ranked, "pagerank"), results, "query_id", RANKINGS))
+            scores = _scores_by_joins(night, flow, corpus)
+        night.run(links.rank_by_links(scores, corpus, put))
 
 
-def pool(lists: DataFrame) -> DataFrame:
-    """Return each `query_id, doc_id` that some engine returned."""
-    return lists.select("query_id", F.explode("doc_ids").alias("doc_id")).distinct()
+def _query_texts(night: Night) -> list[Piece]:
+    def named(column: str, texts: pa.Table) -> pa.Table:
+        return fitted(texts.rename_columns({"query": column}), TEXTS.schema)
+
+    listed, logged = (night.pieces(of, ["query_id", "query"]) for of in (QUERIES, QUERY_TRAFFIC))
+    return through(partial(named, "query"), listed) + through(partial(named, "typed"), logged)
 
 
-def query_texts(listed: DataFrame, logged: DataFrame) -> DataFrame:
-    """Return `query_id, query`: the text that the team lists, else one that users typed."""
-    typed = logged.select("query_id", F.col("query").alias("typed"))
-    both = listed.select("query_id", "query").unionByName(typed, allowMissingColumns=True)
-    return both.groupBy("query_id").agg(F.coalesce(F.min("query"), F.min("typed")).alias("query"))
+def _scores_by_joins(night: Night, flow: Flow, corpus: Corpus) -> Flow:
+    files = run_to_scratch(night, links.linked(flow, corpus), links.edges, links.EDGES)
+    if not files:
+        return flow
+    edges = night.warehouse.staged_frame(night.spark, links.EDGES, files).distinct()
+    scores = distributed_pagerank(night.read(DOCUMENTS).select("doc_id"), edges, night.keep)
+    return flow.read(scores, links.SCORES)
 
 
 def distributed_pagerank(
-    doc_ids: DataFrame, links: DataFrame, keep: Callable[[DataFrame], DataFrame]
+    doc_ids: DataFrame, edges: DataFrame, keep: Callable[[DataFrame], DataFrame]
 ) -> DataFrame:
     """Return what `pagerank` does, by joins."""
-    outgoing = links.groupBy("source").agg((DAMPING / F.count("*")).alias("share"))
-    shares = keep(links.join(outgoing, "source", "inner"))
+    outgoing = edges.groupBy("source").agg((DAMPING / F.count("*")).alias("share"))
+    shares = keep(edges.join(outgoing, "source", "inner"))
     rank = doc_ids.withColumn("score", F.lit(1.0))
     for step in range(1, STEPS + 1):
         passed = shares.join(rank, shares["source"] == rank["doc_id"], "inner").select(

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
-from searchjury import relational
-from searchjury.rankers.evidence import EVIDENCE, shown_lists
-from searchjury.relational import Frame
+import pyarrow as pa
+
+from searchjury.arrays import lengths_of
+from searchjury.rankers.evidence import EVIDENCE, complete, shown_lists
+from searchjury.relational import constant, union
 from searchjury_jobs.tables.base import Table
 from searchjury_jobs.tables.feedback import FEEDBACK_GRADES, RESULT_LISTS
 from searchjury_jobs.tables.ingest import JUDGMENTS, RUNS
@@ -14,13 +16,17 @@ VOTES = (RESULT_LISTS, RUNS, SIGNALS)
 LABELS = {JUDGMENTS: "judgments", FEEDBACK_GRADES: "feedback"}
 
 
-def evidence(read: Callable[[Table], Frame], tables: Sequence[Table]) -> Frame:
-    """Return these tables as one frame of evidence."""
+def evidence(read: Callable[[Table], pa.Table], tables: Sequence[Table]) -> pa.Table:
+    """Return these tables as one table of evidence."""
+    return union([as_evidence(table, read(table)) for table in tables])
 
-    def rows(table: Table) -> Frame:
-        own = read(table).select([name for name in table.schema.names if name in EVIDENCE.names])
-        if table in LABELS:
-            return relational.constant(own, "reference", LABELS[table])
-        return shown_lists(own) if table is RESULT_LISTS else own
 
-    return relational.union([rows(table) for table in tables])
+def as_evidence(table: Table, rows: pa.Table) -> pa.Table:
+    """Return some of a table's rows with the columns of `EVIDENCE`."""
+    own = rows.select([name for name in table.schema.names if name in EVIDENCE.names])
+    if table in LABELS:
+        own = constant(own, "reference", LABELS[table])
+    if table is RESULT_LISTS:
+        # An empty list's searches would count only in a batch that has a filled list beside it.
+        own = shown_lists(own.filter(lengths_of(own["doc_ids"]) > 0))
+    return complete(own)

@@ -11,7 +11,7 @@ _HOMES = {
     "compare": "evaluation.comparison",
     "evaluate": "evaluation.api",
     "measure": "measures",
-    "group_citations": "people.in_process",
+    "group_citations": "people.api",
     "fuse": "fusion",
     "read_judgments": "formats",
     "read_runs": "formats",

@@ -129,9 +129,9 @@ def test_logs_and_runs_are_scored_by_their_own_rules(run_job):
     assert set(rows(night, ENGINE_METRICS, headline=True).reference) == {"judgments"}
 
 
-@pytest.mark.parametrize("sent", [False, True], ids=["joined", "references sent"])
+@pytest.mark.parametrize("crowded_lists", [100, 1], ids=["by query", "with a crowded query"])
 def test_spark_gives_the_drivers_rows_and_runs_a_users_measure(
-    run_job, tmp_path, monkeypatch, sent
+    run_job, tmp_path, monkeypatch, crowded_lists
 ):
     (tmp_path / "mine.py").write_text(PLUGIN)
     monkeypatch.setitem(registry.DEFINITIONS, "Gain", None)
@@ -140,8 +140,8 @@ def test_spark_gives_the_drivers_rows_and_runs_a_users_measure(
     tables = MIXED | {CONSENSUS_GRADES: grades({"q1": {"x": 0.8}, "q3": {"x": 0.4}})}
 
     local = run_job(JOB, tables, evaluate=settings)
-    monkeypatch.setattr("searchjury_jobs.reader.IN_PROCESS_BYTES", 0)
-    spread = run_job(JOB, tables, evaluate=settings, spark={"small_on_driver": sent})
+    monkeypatch.setattr("searchjury_jobs.survey.CROWDED_LISTS", crowded_lists)
+    spread = run_job(JOB, tables, evaluate=settings, spark={"small_on_driver": False})
 
     for table in JOB.writes:
         keys = [field.name for field in table.schema if field.type == "string"]

@@ -5,10 +5,11 @@ import pytest
 
 import searchjury
 from people_support import groups_of, namesakes, true_groups
-from searchjury.people import in_process
+from searchjury.people import steps
+from searchjury.people.api import read_citations
 from searchjury.people.certainty import Certainty
 from searchjury_jobs.night import Skip
-from searchjury_jobs.people import JOB, steps
+from searchjury_jobs.people import JOB
 from searchjury_jobs.tables.feedback import QUERY_TRAFFIC, RESULT_LISTS
 from searchjury_jobs.tables.ingest import DOCUMENTS, PEOPLE, QUERIES
 from searchjury_jobs.tables.models import MODEL_VALIDATION
@@ -103,14 +104,11 @@ def test_nights_of_people(run_job, monkeypatch):
     assert len(warehouse.read(PAGE_EVIDENCE)) == cached + 1
 
 
-def test_the_join_of_blocks_gives_what_one_block_does(spark):
-    citations, model = in_process.read_citations(PAGES), Certainty()
-    numbered = steps.numbered(spark.createDataFrame(citations), block_citations=3)
-    names = steps.group_names(numbered, steps.score_cells(numbered, model), model).toArrow()
-    groups, pairs = in_process.group(citations, model)
-    for column, expected in {"groups": groups, "pairs": pairs}.items():
-        found = [row for own in names.sort_by("query_id")[column].to_pylist() for row in own]
-        assert found == expected.select(list(found[0])).to_pylist()
+def test_tasks_that_share_a_names_cells_give_what_one_block_does():
+    citations, model = steps.numbered(read_citations(PAGES)), Certainty()
+    shares = [steps.score(citations, model, slice(n, None, 2), block_citations=3) for n in (1, 0)]
+    found = steps.assemble(citations, pa.concat_tables([*shares[0], *shares[1]]), model)
+    assert found == steps.group(read_citations(PAGES), model)
 
 
 @pytest.mark.parametrize("query", ["red shoes", PLACE])

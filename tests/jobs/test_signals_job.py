@@ -1,5 +1,6 @@
 import pytest
 
+from searchjury.signals import links
 from searchjury_jobs import signals
 from searchjury_jobs.tables.feedback import QUERY_TRAFFIC, RESULT_LISTS
 from searchjury_jobs.tables.ingest import DOCUMENTS, QUERIES, RUNS
@@ -46,7 +47,8 @@ def test_pools_are_ranked_and_only_changed_documents_are_read_again(run_job):
 
 
 def test_the_distributed_steps_give_the_same_rankings(run_job, monkeypatch):
-    monkeypatch.setattr(signals, "STEPS", 2 * signals.STEPS_PER_ACTION)
+    for module in (signals, links):
+        monkeypatch.setattr(module, "STEPS", 2 * signals.STEPS_PER_ACTION)
     local = rankings(run_job(signals.JOB, TABLES))
     distributed = rankings(run_job(signals.JOB, TABLES, spark={"small_on_driver": False}))
     assert local.keys() == distributed.keys()

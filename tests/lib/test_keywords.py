@@ -11,7 +11,8 @@ import pytest
 import keyword_oracle as oracle
 import searchjury
 from searchjury.keywords import counting, roc, sweep
-from searchjury.keywords.mining import mine
+from searchjury.keywords.counting import Records
+from searchjury.keywords.mining import SUGGESTIONS, mine
 from searchjury.keywords.options import Options
 from searchjury.keywords.records import document_keywords
 from support import public_data
@@ -42,7 +43,7 @@ def test_curves_and_suggestions_equal_brute_force(method, seed, ratio, monkeypat
     monkeypatch.setattr(sweep, "_SLICE_PRODUCTS", 500)
     records, published = oracle.topical_records(90, seed, topics=4), method == "published"
 
-    mined = mine(pa.table({"keywords": records}), Options(method, ratio))
+    mined = mine(Records(pa.table({"keywords": records})), Options(method, ratio))
 
     expected = oracle.curves(records, published, ratio)
     assert len(mined.roc) == len(expected)
@@ -55,7 +56,9 @@ def test_curves_and_suggestions_equal_brute_force(method, seed, ratio, monkeypat
         if hits > 1
         for row in oracle.suggestions(records, {word}, minsups[oracle.band(hits)], published, ratio)
     ]
-    found = mined.suggestions.sort_by([("keyword", "ascending"), ("rank", "ascending")])
+    found = mined.suggestions.collect()[SUGGESTIONS].sort_by(
+        [("keyword", "ascending"), ("rank", "ascending")]
+    )
     assert len(wanted) > 10
     assert found.to_pylist() == [pytest.approx(row) for row in wanted]
 
@@ -74,7 +77,11 @@ def test_holding_out_stops_random_keywords_from_looking_predictive():
     )
 
     def edge(method):
-        curve = mine(records, Options(method)).roc.to_pandas().query("band == 2 and minsup == 0.08")
+        curve = (
+            mine(Records(records), Options(method))
+            .roc.to_pandas()
+            .query("band == 2 and minsup == 0.08")
+        )
         return (curve.tp_rate - curve.fp_rate).item()
 
     assert edge("published") > 0.9

@@ -11,7 +11,7 @@ from pytest import approx
 import searchjury
 from people_support import groups_of, namesakes, true_groups
 from searchjury.formats import read_table
-from searchjury.people import in_process, learned, training
+from searchjury.people import api, learned, steps, training
 from searchjury.people.certainty import Certainty
 from searchjury.people.groups import person_ids
 from searchjury.people.items import pack
@@ -103,7 +103,7 @@ def test_certainty_agrees_with_scoring_every_pair(block):
     }.items():
         table = table.append_column(name, pa.array([value] * len(table), pa.string()))
     table = table.append_column("marks", pa.nulls(len(table), pa.binary()))
-    groups, pairs = in_process.group(table, Certainty(), block)
+    groups, pairs = steps.group(table, Certainty(), block)
 
     chances = {(a, b): naive_certainty(pages[a], pages[b]) for a, b in combinations(pages, 2)}
     stored = {(p["doc_a"], p["doc_b"]): p["confidence"] for p in pairs.to_pylist()}
@@ -139,7 +139,7 @@ def test_a_page_with_one_strong_pair_joins_its_person():
 @pytest.mark.parametrize("block", [16, 1000])
 def test_learned_finds_people_of_any_size_in_any_blocks(block):
     pages = namesakes(NAME, [120, 25, 3, 2, 1])
-    groups, pairs = in_process.group(in_process.read_citations(pages), LEARNED, block)
+    groups, pairs = steps.group(api.read_citations(pages), LEARNED, block)
     assert groups_of(groups.to_pylist()) == true_groups(pages)
     assert len(set(groups["label"].to_pylist())) == 5
     assert len(pairs) <= 4 * len(pages)
@@ -170,7 +170,7 @@ def test_a_refit_is_kept_only_if_it_wins(misleading, kept):
     for page in pages if misleading else ():
         surname = page["query"].split()[1]
         page["text"] += f" {page['query']} {surname}wick {surname}ton {surname}@office.example"
-    rows = in_process.read_citations(pages, labels=labels)
+    rows = api.read_citations(pages, labels=labels)
     choice = training.choose_model(rows, "learned")
     assert choice.method == kept
     assert choice.scores[kept]["bcubed_f"] == 1

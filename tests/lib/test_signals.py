@@ -8,27 +8,36 @@ import pyarrow as pa
 import pytest
 
 import searchjury
+from searchjury.flow import Flow, Route
 from searchjury.formats import read_folder, read_judgments
 from searchjury.signals.content import analyse
-from searchjury.signals.links import edges, pagerank
+from searchjury.signals.corpus import Corpus
+from searchjury.signals.links import SCORES, scores_in_one_task
 from searchjury.signals.queries import normal_form
-from searchjury.signals.similarity import Similarity, rank_by_text
+from searchjury.signals.similarity import RANKINGS, TEXTS, Similarity, rank_by_text
 from searchjury_jobs.tables.ingest import DOCUMENTS
 from support import public_data
 
+RANKED = Route("ranked", RANKINGS)
 
-def analysed(documents):
-    rows = pa.Table.from_pylist(documents, DOCUMENTS.schema)
-    return analyse(rows).append_column("doc_id", rows["doc_id"]).append_column("url", rows["url"])
+
+def corpus_of(documents, query_ids):
+    """Every document is in every query's pool."""
+    rows = [{"content_hash": document["doc_id"]} | document for document in documents]
+    rows = pa.Table.from_pylist(rows, DOCUMENTS.schema)
+    lists = {"query_id": query_ids, "doc_ids": [rows["doc_id"].to_pylist()] * len(query_ids)}
+    contents = analyse(rows)
+    return Corpus(rows, contents, contents, pa.table(lists))
 
 
 def scores(documents, queries, **how):
-    """Return {signal: {query: {doc_id: score}}}, with every document in every pool."""
-    pairs = itertools.product(queries, (document["doc_id"] for document in documents))
-    pools = pa.table(list(zip(*pairs, strict=True)), ["query_id", "doc_id"])
-    texts = pa.table({"query_id": list(queries), "query": pa.array(queries.values(), "str")})
+    """Return {signal: {query: {doc_id: score}}}."""
+    corpus = corpus_of(documents, list(queries))
+    texts = [{"query_id": query_id, "query": query} for query_id, query in queries.items()]
+    texts = pa.Table.from_pylist(texts, TEXTS.schema)
     found = {"cosine": {}, "bm25": {}, "boolean": {}}
-    rankings = rank_by_text(analysed(documents), texts, pools, Similarity(**how), lambda rows: rows)
+    flow = rank_by_text(Flow(), corpus, corpus.size(Flow()), texts, Similarity(**how), RANKED)
+    rankings = flow.collect()[RANKED]
     for row in rankings.to_pylist():
         assert row["scores"] == sorted(row["scores"], reverse=True)
         found[row["signal"]][row["query_id"]] = dict(
@@ -126,8 +135,9 @@ def test_any_script_is_found_in_html_titles_and_snippets():
 
 
 def ranks_of(documents):
-    rows = analysed(documents)
-    return pagerank(rows.select(["doc_id"]), edges(rows))["score"].to_pylist()
+    found = scores_in_one_task(Flow(), corpus_of(documents, ["q"])).collect()[SCORES]
+    by_id = dict(zip(*found.to_pydict().values(), strict=True))
+    return [by_id[document["doc_id"]] for document in documents]
 
 
 def test_pagerank_of_the_worked_example_with_links_by_id_address_and_html():

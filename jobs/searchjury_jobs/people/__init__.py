@@ -2,14 +2,14 @@
 
 from functools import partial
 
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from searchjury import frames
-from searchjury.people.recognition import NAME_SHAPE, NAMED, PERSON, possible_names
-from searchjury.relational import union
+from searchjury.flow import Part, Piece, Route, Sent, fitted
+from searchjury.people.recognition import NAMED, PERSON, possible_names
+from searchjury.relational import join, top, total
 from searchjury_jobs.night import Job, Night, Skip
-from searchjury_jobs.shared_steps import LIST_TABLES, has_lists
+from searchjury_jobs.shared_steps import LIST_TABLES, PART_ROWS, has_lists, route, run_to_scratch
 from searchjury_jobs.tables.feedback import QUERY_TRAFFIC
 from searchjury_jobs.tables.ingest import DOCUMENTS, PEOPLE, QUERIES
 from searchjury_jobs.tables.models import MODEL_VALIDATION, MODELS
@@ -20,42 +20,43 @@ from searchjury_jobs.tables.people import (
     PERSON_GROUPS,
 )
 
-FEW_QUERIES = 50_000
-"""Up to this many, the driver looks through the queries sooner than Spark would."""
+_NAMED, _KINDS = Route("named", NAMED, "query_id"), route(QUERIES, "query_id", "kind")
 
 
 def run(night: Night) -> None:
     """Group the results of the person queries, if there are any."""
     if not night.rows(DOCUMENTS):
         raise Skip("there are no documents")
-    if has_lists(night) and (queries := _possible_names(night)) is not None:
+    if has_lists(night) and (names := _possible_names(night)):
         # Most nights have no person query, and need not load what groups their results.
         from searchjury_jobs.people.grouping import group_results
 
-        group_results(night, queries)
+        group_results(night, names)
     if not night.rows(PERSON_GROUPS):
         raise Skip("no query with results is marked as a person's name or reads as one")
 
 
-def _possible_names(night: Night) -> DataFrame | None:
-    """Return `query_id`, `name` and `marked` of the queries that are marked or may be names."""
-    kernel = partial(possible_names, recognise=night.settings.people.recognise)
-    listed, texts = night.read(QUERIES), ["query_id", "query"]
-    marked = F.lower("kind") == PERSON
-    if night.is_small(night.rows(QUERIES) + night.rows(QUERY_TRAFFIC), FEW_QUERIES):
-        tables = [night.read_small(QUERIES), night.read_small(QUERY_TRAFFIC, texts)]
-        found = frames.apply(kernel, union(tables), NAMED)
-        if not len(found):
-            return None
-        names = night.spark.createDataFrame(found)
-    else:
-        queries = union([listed, night.read(QUERY_TRAFFIC).select(texts)])
-        shaped = queries.select(*texts, "kind").where(marked | F.col("query").rlike(NAME_SHAPE))
-        names = frames.apply(kernel, shaped.distinct(), NAMED)
-    # One id may have been typed in several ways. A query marked as another kind is no name.
-    chosen = names.groupBy("query_id").agg(F.max(F.struct("marked", "name")).alias("chosen"))
-    return chosen.select("query_id", "chosen.*").join(
-        listed.where(~marked), "query_id", "left_anti"
+def _possible_names(night: Night) -> list[Piece]:
+    """Return, as `NAMED`, the queries that are marked as names or may be names."""
+    texts = ["query_id", "query"]
+    queries = night.pieces(QUERIES) + night.pieces(QUERY_TRAFFIC, texts)
+    flow = night.flow(night.rows(QUERIES) + night.rows(QUERY_TRAFFIC), PART_ROWS)
+    flow = flow.read(queries, partial(_named, night.settings.people.recognise))
+    files = run_to_scratch(night, flow.read(night.pieces(QUERIES), _KINDS), _choose, NAMED)
+    return night.shelf.pieces(files, NAMED)
+
+
+def _named(recognise: bool, queries: pa.Table) -> Sent:
+    distinct = total(fitted(queries, QUERIES.schema), QUERIES.schema.names)
+    return _NAMED(possible_names(distinct, recognise))
+
+
+def _choose(part: Part) -> pa.Table:
+    """Return one name for each id, however it was typed. A query of another kind is no name."""
+    others = part[_KINDS].filter(pc.utf8_lower(pc.field("kind")) != PERSON)
+    names = join(part[_NAMED], others, ["query_id"], "left_anti")
+    return top(
+        top(names, ["query_id", "marked"], "name", "name", 1), ["query_id"], "marked", "name", 1
     )
 
 

@@ -1,87 +1,103 @@
-"""From the person queries to the tables: evidence, a model, groups, pairs and coverage."""
+"""From the citations to the tables: a model, groups, pairs and coverage."""
 
-import hmac
 import json
+from collections.abc import Iterator, Sequence
 from functools import partial
 
+import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
+import pyarrow.compute as pc
 
-from searchjury import frames
-from searchjury.people import evidence, in_process
+from searchjury.arrays import flatten, owners
+from searchjury.flow import Flow, Part, Piece, Route, Sent
+from searchjury.people import cells
+from searchjury.people.steps import assemble, numbered, sample, score
 from searchjury.people.training import Choice, choose_model
+from searchjury.relational import join, total
+from searchjury.usual import cut
 from searchjury_jobs.night import Night
-from searchjury_jobs.people import steps
-from searchjury_jobs.shared_steps import engine_lists
-from searchjury_jobs.spark.session import parallelism
-from searchjury_jobs.tables.ingest import DOCUMENTS, PEOPLE
-from searchjury_jobs.tables.models import MODEL_VALIDATION, MODELS
-from searchjury_jobs.tables.people import (
-    CITATION_PAIRS,
-    PAGE_EVIDENCE,
-    PERSON_COVERAGE,
-    PERSON_GROUPS,
+from searchjury_jobs.people.citations import (
+    CITATIONS,
+    KEYS,
+    NAMED_LISTS,
+    PART_CITATIONS,
+    named_lists,
+    store_citations,
 )
+from searchjury_jobs.shared_steps import LIST_TABLES, flow_for, reading, route
+from searchjury_jobs.store.warehouse import DataFile, count_rows
+from searchjury_jobs.tables.models import MODEL_VALIDATION, MODELS
+from searchjury_jobs.tables.people import CITATION_PAIRS, PERSON_COVERAGE, PERSON_GROUPS
 
-FEW_CITATIONS = 1_000
-"""Up to this many, the driver groups them sooner than Spark would."""
+_CITATIONS, _EDGES = (
+    Route("citations", CITATIONS, "query_id"),
+    Route("edges", cells.EDGES, "query_id"),
+)
+_CANDIDATES = Route("candidates", pa.schema(map(CITATIONS.field, [*KEYS, "persons"])))
+_SAMPLE = Route("sample", pa.schema(map(CITATIONS.field, [*KEYS, "persons", "name", "items"])))
+_SCORED = pa.schema(map(CITATIONS.field, [*KEYS, "name", "items"]))
+_PAGES, _GROUPS = Route("pages", NAMED_LISTS, "query_id"), route(PERSON_GROUPS, *KEYS, "person_id")
 
 
-def group_results(night: Night, queries: DataFrame) -> None:
+def group_results(night: Night, names: Sequence[Piece]) -> None:
     """Put the job's tables for these queries, unless none of them turns out to be a name."""
-    settings, lists = night.settings.people, engine_lists(night)
-    pooled = steps.pool(queries, lists, night.read(DOCUMENTS))
-    results, count = night.warehouse.keep_counted(pooled, night.run_id)
-    if not count:
+    lists, shelf = named_lists(night, names), night.shelf
+    if not (files := store_citations(night, lists)):
         return
-    earlier = night.history(PERSON_GROUPS, night.earlier_nights(settings.memory_nights))
-    citations = steps.of_people(_with_evidence(night, results))
-    citations = steps.with_people(citations, night.read(PEOPLE), earlier)
-    group = _group_here if night.is_small(count, FEW_CITATIONS) else _group_on_spark
-    choice = group(night, citations)
-    if night.rows(PERSON_GROUPS):
-        groups = night.read(PERSON_GROUPS)
-        night.put(PERSON_COVERAGE, steps.coverage(lists, groups, settings.first_page))
-        _record(night, choice)
+    flow = night.flow(count_rows(files), PART_CITATIONS)
+    keys = [partial(shelf.whole, file, _CANDIDATES.schema) for file in files]
+    rows = _sample(flow, keys, shelf.pieces(files, _SAMPLE.schema))
+    choice = choose_model(rows, night.settings.people.method)
+    model = choice.model
+
+    def edges(file: DataFile, share: slice) -> Iterator[pa.Table]:
+        return score(numbered(*shelf.whole(file, _SCORED)), model, share)
+
+    def put(part: Part) -> Sent:
+        groups, pairs = assemble(numbered(part[_CITATIONS]), part[_EDGES], model)
+        return [shelf.put(PERSON_GROUPS, groups), shelf.put(CITATION_PAIRS, pairs)]
+
+    # Each of several tasks reads a large name's file, and scores its share of the cells.
+    shares = {file: min(flow.parts, 1 + file.rows // PART_CITATIONS) for file in files}
+    scored = [
+        partial(edges, f, slice(n, None, step)) for f, step in shares.items() for n in range(step)
+    ]
+    night.run(flow.read(scored, _EDGES).read(shelf.pieces(files, CITATIONS), _CITATIONS).then(put))
+    _put_coverage(night, lists)
+    _record(night, choice)
 
 
-def _with_evidence(night: Night, results: DataFrame) -> DataFrame:
-    """Add what each result's page says about the name, reading only the pages that are new."""
-    secret, keys = night.warehouse.secret(), ["content_hash", "name_hash"]
-    # Spark shows a plan's literals, so it gets a digest of the key and not the key.
-    salt = hmac.digest(secret, f"page_evidence {evidence.VERSION}".encode(), "sha256").hex()
-    results = results.withColumn("name_hash", F.md5(F.concat(F.lit(salt), "name")))
-
-    def read(missing: DataFrame) -> DataFrame:
-        documents = night.read(DOCUMENTS).select("doc_id", *evidence.FIELDS)
-        pages = missing.join(documents, "doc_id").repartition(parallelism(night.spark))
-        return frames.apply(
-            partial(evidence.read_pages, secret=secret), pages, PAGE_EVIDENCE.schema
-        )
-
-    known = night.cached(PAGE_EVIDENCE, keys, results.dropna(subset=keys), read)
-    return results.join(known, keys, "left").drop(*keys)
+def _sample(flow: Flow, keys: Sequence[Piece], citations: Sequence[Piece]) -> pa.Table:
+    """Return the rows that the model learns from. Each batch of `keys` has whole queries."""
+    chosen = sample(flow.read(keys, lambda rows: _CANDIDATES(sample(rows))).collect()[_CANDIDATES])
+    kept = flow.read(citations, lambda rows: _SAMPLE(join(rows, chosen, KEYS, "left_semi")))
+    return sample(kept.collect()[_SAMPLE])
 
 
-def _group_here(night: Night, citations: DataFrame) -> Choice:
-    rows = citations.toArrow()
-    choice = choose_model(in_process.sample(rows), night.settings.people.method)
-    groups, pairs = in_process.group(rows, choice.model)
-    night.put(PERSON_GROUPS, groups)
-    night.put(CITATION_PAIRS, pairs)
-    return choice
+def _put_coverage(night: Night, lists: Sequence[Piece]) -> None:
+    shelf, first_page = night.shelf, night.settings.people.first_page
+    flow = flow_for(night, LIST_TABLES).read(lists, lambda rows: _PAGES(cut(rows, first_page)))
+    flow = reading(night, {PERSON_GROUPS: _GROUPS}, flow)
+    night.run(flow.then(lambda p: [shelf.put(PERSON_COVERAGE, coverage(p[_PAGES], p[_GROUPS]))]))
 
 
-def _group_on_spark(night: Night, citations: DataFrame) -> Choice:
-    citations = night.keep(steps.numbered(citations))
-    choice = choose_model(steps.sample(citations).toArrow(), night.settings.people.method)
-    edges = steps.score_cells(citations, choice.model)
-    names = night.keep(steps.group_names(citations, edges, choice.model))
-    night.put(PERSON_GROUPS, names.select("query_id", F.inline("groups")))
-    chosen = names.select("query_id", F.inline("pairs"))
-    night.put(CITATION_PAIRS, steps.describe_pairs(chosen, citations, choice.model))
-    return choice
+def coverage(pages: pa.Table, groups: pa.Table) -> pa.Table:
+    """Return one row for each engine and person query, with the people on its first pages."""
+    found = groups.group_by("query_id").aggregate([("person_id", "count_distinct")])
+    pages = join(
+        pages, found.rename_columns({"person_id_count_distinct": "people_found"}), ["query_id"]
+    )
+    doc_ids, offsets = flatten(pages["doc_ids"])
+    page = owners(offsets)
+    shown = pa.table({"page": page, "query_id": pages["query_id"].take(page), "doc_id": doc_ids})
+    met = total(join(shown, groups, KEYS).select(["page", "person_id"]), ["page", "person_id"])
+    searches = pages["searches"].fill_null(1).to_numpy()
+    people = searches * np.bincount(met["page"].to_numpy(), minlength=len(pages))
+    keys = ["engine", "query_id", "people_found"]
+    sums = total(
+        pa.table([*pages.select(keys).columns, searches, people], [*keys, "searches", "met"]), keys
+    )
+    return sums.append_column("people", pc.divide(sums["met"].cast(pa.float64()), sums["searches"]))
 
 
 def _record(night: Night, choice: Choice) -> None:

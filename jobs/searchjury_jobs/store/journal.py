@@ -7,6 +7,7 @@ from datetime import UTC, date, datetime
 import pyarrow as pa
 
 from searchjury_jobs.store.warehouse import DataFile, Warehouse, write_file
+from searchjury_jobs.tables.base import RUN_ID
 from searchjury_jobs.tables.ingest import DELIVERIES
 from searchjury_jobs.tables.nights import NIGHTS
 
@@ -123,8 +124,7 @@ class Journal:
         return [row for row in rows if row.run_id != run_id or row.status not in marks]
 
     def _write(self, rows: dict[date, list[Row]]) -> None:
-        files = []
-        schema = NIGHTS.schema.append(NIGHTS.stored_schema.field("run_id"))
+        schema, files = NIGHTS.schema.append(RUN_ID), []
         for day, of_day in rows.items():
             table = pa.Table.from_pylist([asdict(row) for row in of_day], schema)
             name, size = write_file(self.warehouse.root / NIGHTS.name / "rows", table)

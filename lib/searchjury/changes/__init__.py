@@ -1,4 +1,4 @@
-"""What moved: each engine tonight against its own recent nights, in process or on Spark.
+"""What moved: each engine tonight against its own recent nights.
 
 `cells` scores all nights against one reference, `terms` compares the two sides query by query,
 and `verdicts` adds the queries up and tests the sums. `find` runs the three.

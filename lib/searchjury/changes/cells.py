@@ -6,66 +6,49 @@ import pyarrow as pa
 from searchjury.arrays import flatten, ranks
 from searchjury.correlation import ratio
 from searchjury.evaluation.reference import Reference
-from searchjury.evaluation.scoring import unpack
 from searchjury.evaluation.unjudged import top_depth
-from searchjury.frames import apply, is_spark
+from searchjury.frames import apply
 from searchjury.measures import Measure, parse
 from searchjury.measures.logged import LOG_MEASURES
-from searchjury.relational import Frame, gather, join, renamed, total
+from searchjury.relational import join, total
 from searchjury.usual import most_shown
 
 WATCHED = ("Abandonment", "ZeroResults", "Conversion")
 """The measures of the log that are watched beside the headline."""
 COUNTS = sorted({name for watched in WATCHED for name in LOG_MEASURES[watched][:2]})
 
-_PLACE = pa.schema(
+PLACE = pa.schema(
     {"date": pa.date32()} | dict.fromkeys(["engine", "query_id", "segment"], pa.string())
 )
-_KEYS = [*_PLACE.names, "measure"]
 _SUMS = ["searches", "sum", "squares", "judged"]
-_CELLS = pa.schema([*_PLACE, ("measure", pa.string()), *((name, pa.float64()) for name in _SUMS)])
-_LIST_CHANGES = pa.schema(
-    {
-        "engine": pa.string(),
-        "query_id": pa.string(),
-        "list_change": pa.float64(),
-        "lists": pa.int64(),
-    }
-)
+CELLS = pa.schema([*PLACE, ("measure", pa.string()), *((name, pa.float64()) for name in _SUMS)])
+_LIST_CHANGES = pa.schema({"engine": "string", "query_id": "string", "list_change": "float64"})
 
 
-def list_cells(lists: Frame, grades: Frame, measure: Measure) -> Frame:
+def list_cells(lists: pa.Table, grades: pa.Table, measure: Measure) -> pa.Table:
     """Score dated lists, whose query has grades. A run's list counts as one search."""
-
-    def score(rows: pa.Table, reference: Reference) -> pa.Table:
-        rows, query = reference.cover(rows)
-        judged = reference.judge(rows["doc_ids"], query)
-        values, page = measure(judged), judged.top(top_depth(measure))
-        share = 1 - ratio(page.lengths - page.count(), page.lengths)
-        searches = rows["searches"].fill_null(1).to_numpy()
-        sums = searches * np.array([np.ones(len(rows)), values, values**2, share])
-        return _cells(rows, measure.name, *sums)
-
-    if not is_spark(lists):
-        return score(lists, Reference.of(grades))
-    graded = join(lists, gather(grades, ["query_id"]), ["query_id"])
-    return total(apply(lambda rows: score(rows, unpack(rows, "rows")), graded, _CELLS), _KEYS)
+    reference = Reference.of(grades)
+    rows, query = reference.cover(lists)
+    if not len(rows):
+        return CELLS.empty_table()
+    judged = reference.judge(rows["doc_ids"], query)
+    values, page = measure(judged), judged.top(top_depth(measure))
+    share = 1 - ratio(page.lengths - page.count(), page.lengths)
+    searches = rows["searches"].fill_null(1).to_numpy()
+    sums = searches * np.array([np.ones(len(rows)), values, values**2, share])
+    return total(_cells(rows, measure.name, *sums), [*PLACE.names, "measure"])
 
 
-def traffic_cells(traffic: Frame) -> Frame:
+def traffic_cells(traffic: pa.Table) -> pa.Table:
     """Turn dated counts per query into cells of the watched measures of the log."""
-
-    def kernel(rows: pa.Table) -> pa.Table:
-        cells = []
-        for name in WATCHED:
-            counted, among = (rows[count].to_numpy() for count in LOG_MEASURES[name][:2])
-            cells.append(_cells(rows, name, among, counted, counted, among).filter(among > 0))
-        return pa.concat_tables(cells)
-
-    return apply(kernel, traffic, _CELLS)
+    cells = []
+    for name in WATCHED:
+        counted, among = (traffic[count].to_numpy() for count in LOG_MEASURES[name][:2])
+        cells.append(_cells(traffic, name, among, counted, counted, among).filter(among > 0))
+    return pa.concat_tables(cells)
 
 
-def list_changes(tonight: Frame, before: Frame) -> Frame:
+def list_changes(tonight: pa.Table, before: pa.Table) -> pa.Table:
     """Return each engine and query's `list_change`: 1 less the RBO of its usual lists."""
 
     def kernel(rows: pa.Table) -> pa.Table:
@@ -74,14 +57,13 @@ def list_changes(tonight: Frame, before: Frame) -> Frame:
         earlier = Reference(pa.array(numbers), doc_ids, 1 / ranks(offsets), offsets)
         lists = earlier.judge(rows["doc_ids"], numbers)
         overlap = np.where(lists.lengths + np.diff(offsets), parse("RBO")(lists), 1)
-        rows = rows.append_column("lists", pa.repeat(1, len(rows)))
         return rows.append_column("list_change", pa.array(1 - overlap.round(12)))
 
     keys = ["engine", "query_id"]
-    earlier = renamed(most_shown(before).select([*keys, "doc_ids"]), "doc_ids", "earlier")
+    earlier = most_shown(before).select([*keys, "doc_ids"]).rename_columns({"doc_ids": "earlier"})
     return apply(kernel, join(most_shown(tonight), earlier, keys), _LIST_CHANGES)
 
 
 def _cells(rows: pa.Table, measure: str, *sums: np.ndarray) -> pa.Table:
-    columns = [*rows.select(_PLACE.names).columns, pa.repeat(measure, len(rows)), *sums]
-    return pa.table(columns, _CELLS.names).cast(_CELLS)
+    columns = [*rows.select(PLACE.names).columns, pa.repeat(measure, len(rows)), *sums]
+    return pa.table(columns, CELLS.names).cast(CELLS)

@@ -12,7 +12,7 @@ from searchjury.correlation import ratio
 from searchjury.evaluation.pair_sums import EQUAL
 from searchjury.evaluation.segments import per_segment
 from searchjury.frames import apply
-from searchjury.relational import Frame, gather, total
+from searchjury.relational import gather, total
 
 KEYS = ["engine", "measure", "segment"]
 SUMS = [
@@ -20,14 +20,14 @@ SUMS = [
     *("searches", "shared", "impact", "gain", "sampling"),
     *("gain_squares", "gain_fourths", "gain_weights", "weight_squares"),
 ]
-_TERMS = pa.schema(
+TERMS = pa.schema(
     dict.fromkeys([*KEYS, "query_id"], pa.string())
     | {"direction": pa.int8()}
     | dict.fromkeys(SUMS, pa.float64())
 )
 
 
-def query_terms(cells: Frame, day: date, since: Mapping[str, date]) -> Frame:
+def query_terms(cells: pa.Table, day: date, since: Mapping[str, date]) -> pa.Table:
     """Return one row per engine, measure, segment and query.
 
     A query's `weight` is what it has in a night's figure: 1, or for a measure of the log its
@@ -42,7 +42,7 @@ def query_terms(cells: Frame, day: date, since: Mapping[str, date]) -> Frame:
         sides = _sides(nights.filter(pc.less_equal(start, nights["date"]).fill_null(True)), day)
         return pa.table({key: sides[key] for key in [*KEYS, "query_id"]} | _compare(sides))
 
-    return apply(kernel, gather(cells, ["query_id"]), _TERMS)
+    return apply(kernel, gather(cells, ["query_id"]), TERMS)
 
 
 def _sides(nights: pa.Table, day: date) -> pa.Table:

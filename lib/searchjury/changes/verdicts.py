@@ -4,11 +4,12 @@ from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from searchjury.changes.terms import KEYS, SUMS
 from searchjury.evaluation.grid import WHOLE
 from searchjury.evaluation.statistics import LEVEL, Estimate, holm
-from searchjury.relational import Frame, among, collect, join, top, total
+from searchjury.relational import top, total, where
 
 WORSE, BETTER, QUIET = "worse", "better", "no clear change"
 MOVERS = 25
@@ -17,15 +18,25 @@ _MIN_HISTORY = 3
 _SERIES = ["engine", "measure"]
 
 
+def summed(terms: pa.Table) -> pa.Table:
+    """Return all that `engine_moves` needs of some terms: their sums over the queries."""
+    keys = [*KEYS, "direction"]
+    return total(terms.select([*keys, *SUMS]), keys)
+
+
+def movers(terms: pa.Table) -> pa.Table:
+    """Return all that `query_moves` needs of some terms: the weightiest in each direction."""
+    return top(where(terms, segment=WHOLE), [*_SERIES, "direction"], "impact", "query_id", MOVERS)
+
+
 def engine_moves(
-    terms: Frame, history: pd.DataFrame, lower_is_better: Collection[str], min_change: float
+    terms: pa.Table, history: pd.DataFrame, lower_is_better: Collection[str], min_change: float
 ) -> pd.DataFrame:
     """Return one row per engine, measure and segment. Those of the whole have a verdict.
 
     `history` has the `same_queries` of each engine and measure on earlier, quiet nights.
     """
-    keys = [*KEYS, "direction"]
-    parts = collect(total(terms.select([*keys, *SUMS]), keys)).to_pandas()
+    parts = summed(terms).to_pandas()
     sums = parts.groupby(KEYS)[SUMS].sum().query("weight > 0 and weight_before > 0")
     rows = _figures(sums, sums.weight).reset_index()
     usual = history.assign(square=history.same_queries**2).groupby(_SERIES).square
@@ -44,18 +55,13 @@ def engine_moves(
     return rows.assign(verdict=verdict.where(whole), direction=direction)
 
 
-def query_moves(terms: Frame, moves: pd.DataFrame, list_changes: Frame | None) -> pd.DataFrame:
+def query_moves(terms: pa.Table, moves: pd.DataFrame) -> pd.DataFrame:
     """Return the queries that lost most, times their searches; where the engine got better, gained.
 
     A query's `same_queries` is its part of the engine's.
     """
-    movers = top(
-        among(terms, "segment", [WHOLE]), [*_SERIES, "direction"], "impact", "query_id", MOVERS
-    )
-    if list_changes is not None:
-        movers = join(movers, list_changes, ["engine", "query_id"], "left_outer")
     engines = moves.assign(whole=moves.weight)
-    rows = collect(movers).to_pandas()
+    rows = movers(terms).to_pandas()
     rows = rows.merge(engines[[*KEYS, "direction", "whole"]], on=[*KEYS, "direction"])
     named = rows.filter([*KEYS, "query_id", "list_change"])
     return named.join(_figures(rows, rows.whole).drop(columns="query_mix"))

@@ -9,9 +9,8 @@ import pyarrow.compute as pc
 from searchjury import frames
 from searchjury.arrays import Floats, Ints
 from searchjury.evaluation.scoring import Scorer
-from searchjury.evaluation.segments import PAIR_KEYS, pair_schema, sum_over_pairs
+from searchjury.evaluation.segments import pair_schema, sum_over_pairs
 from searchjury.lists import key_numbers
-from searchjury.relational import Frame, collect, total
 
 CONSENSUS = "consensus"
 CONSENSUS_ERROR = "consensus error"
@@ -23,15 +22,15 @@ _SUMS = (
     *("queries", "sum", "squares", "sum_a", "plausible", "judged_a", "judged_b"),
     *("wins", "losses", "clear_wins", "clear_losses", "traffic", "traffic_sum"),
 )
+LIST_SUMS = pair_schema(_SUMS)
 
 
-def pair_sums(scored: Frame, scorer: Scorer, labels: str | None = None) -> pa.Table:
+def pair_sums(scored: pa.Table, scorer: Scorer, labels: str | None = None) -> pa.Table:
     """Return the sums of a − b per reference, measure, segment and pair; for a = b, those of a.
 
     `labels` names the reference against which the consensus's error is measured.
     """
-    partial_sums = frames.apply(partial(_sums, scorer, labels), scored, pair_schema(_SUMS))
-    return collect(total(partial_sums, PAIR_KEYS))
+    return frames.apply(partial(_sums, scorer, labels), scored, LIST_SUMS)
 
 
 def exceeds(a: Floats, b: Floats) -> np.ndarray:

@@ -7,8 +7,8 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from searchjury import frames
 from searchjury.arrays import Bools, Floats, encode, offsets_of
 from searchjury.correlation import kendall_tau, ratio
 from searchjury.evaluation.grid import WHOLE
@@ -17,7 +17,7 @@ from searchjury.evaluation.reference import Reference
 from searchjury.evaluation.scoring import JUDGMENTS
 from searchjury.evaluation.statistics import LEVEL, Estimate
 from searchjury.measures import JudgedLists, Measure
-from searchjury.relational import Frame, among, collect, first, join, names, total
+from searchjury.relational import among, join, total
 from searchjury.usual import most_shown
 
 Finding = tuple[str, str, str, str, str, float]
@@ -53,13 +53,13 @@ def measure_studies(sums: pd.DataFrame, measures: Sequence[Measure]) -> Iterator
 
 
 def pool_studies(
-    lists: Frame, judgments: Frame, measures: Sequence[Measure], engines: int, seed: int
+    lists: pa.Table, judgments: pa.Table, measures: Sequence[Measure], engines: int, seed: int
 ) -> Iterator[Finding]:
     """Yield what each measure would say if fewer engines, or fewer ranks, had been pooled.
 
     They run on a sample of the judged queries, and on each engine's most shown list of each.
     """
-    lists, judgments = _sample(lists, judgments, max(_MIN_QUERIES, _SAMPLED_LISTS // engines), seed)
+    lists, judgments = _sample(lists, judgments, sample_size(engines), seed)
     pools = Pools(lists, judgments, measures)
 
     def compared(study: str, setting: str, kept: list[Bools]) -> Iterator[Finding]:
@@ -138,18 +138,25 @@ def _tau(x: Floats, y: Floats) -> float:
     return float(kendall_tau(np.round(x, 10), np.round(y, 10))[0])
 
 
-def _sample(lists: Frame, judgments: Frame, size: int, seed: int) -> tuple[pa.Table, pa.Table]:
-    def draw(queries: pa.Table) -> pa.Table:
-        keys = (f"{seed} {query_id}".encode() for query_id in queries["query_id"].to_pylist())
-        return queries.append_column("draw", pa.array(hashlib.sha1(k).hexdigest() for k in keys))
+def sample_size(engines: int) -> int:
+    """Return how many queries the studies of the pool run on."""
+    return max(_MIN_QUERIES, _SAMPLED_LISTS // engines)
 
+
+def drawn(queries: pa.Table, seed: int) -> pa.Table:
+    """Return the rows that a sample of any size may take, in the order in which it takes them."""
+    keys = (f"{seed} {query_id}".encode() for query_id in queries["query_id"].to_pylist())
+    draws = pa.array((hashlib.sha1(key).hexdigest() for key in keys), pa.string())
+    return queries.take(pc.sort_indices(draws)[: sample_size(1)])
+
+
+def _sample(
+    lists: pa.Table, judgments: pa.Table, size: int, seed: int
+) -> tuple[pa.Table, pa.Table]:
     judged = total(judgments.select(["query_id"]), ["query_id"])
     judged = join(judged, lists.select(["query_id"]), ["query_id"], "left_semi")
-    drawn = frames.apply(draw, judged, pa.schema(dict.fromkeys(["query_id", "draw"], pa.string())))
-    chosen = collect(first(drawn, "draw", size))["query_id"].to_pylist()
-    lists, keys = among(lists, "query_id", chosen), ["engine", "query_id"]
-    if "searches" in names(lists):
-        lists = most_shown(lists)
-    order = [(key, "ascending") for key in keys]
-    shown = collect(lists.select([*keys, "doc_ids"])).sort_by(order)
-    return shown, collect(among(judgments, "query_id", chosen))
+    chosen = drawn(judged, seed)["query_id"][:size].to_pylist()
+    lists = among(lists, "query_id", chosen)
+    lists = most_shown(lists) if "searches" in lists.column_names else lists
+    shown = lists.sort_by([("engine", "ascending"), ("query_id", "ascending")])
+    return shown, among(judgments, "query_id", chosen)

@@ -3,76 +3,64 @@
 A row of counts has engine, segment, a query_id or a user_key, and the counts of `engine_traffic`.
 """
 
-from functools import partial
-
 import numpy as np
 import pyarrow as pa
 
-from searchjury import frames
-from searchjury.arrays import Floats, Ints
+from searchjury.arrays import Floats, Ints, encode
 from searchjury.correlation import ratio
-from searchjury.evaluation.scoring import QUERY_VALUES
-from searchjury.evaluation.segments import (
-    PAIR_KEYS,
-    pair_schema,
-    per_segment,
-    sum_over_pairs,
-    with_whole,
-)
+from searchjury.evaluation.segments import pair_schema, sum_over_pairs, with_whole
+from searchjury.lists import key_numbers
 from searchjury.measures.logged import LOG_MEASURES
-from searchjury.relational import Frame, collect, constant, gather, join, names, total
+from searchjury.relational import constant, total
 
 FEEDBACK = "feedback"
 _KEYS = ["segment", "engine"]
-_SUMS = ("users", "counted", "among", "products", "product_squares")
+QUERY_COUNTS = pa.schema(dict.fromkeys(_KEYS, pa.string()) | {"queries": pa.int64()})
+USER_SUMS = pair_schema(["users", "counted", "among", "products", "product_squares"])
 
 
-def query_counts(counts: Frame) -> pa.Table:
+def engine_totals(counts: pa.Table) -> pa.Table:
+    """Return the counts per segment and engine."""
+    numbers = [name for name in counts.column_names if name not in ("query_id", "user_key")]
+    return total(counts.select(numbers), _KEYS)
+
+
+def query_counts(counts: pa.Table) -> pa.Table:
     """Return how many `queries` each engine was asked in each segment."""
-    schema = pa.schema(dict.fromkeys(_KEYS, pa.string()) | {"queries": pa.int64()})
-
-    def kernel(gathered: pa.Table) -> pa.Table:
-        rows = per_segment(gathered, "query_id").select(_KEYS)
-        return total(rows.append_column("queries", pa.repeat(1, len(rows))), _KEYS)
-
-    asked = gather(counts.select(["query_id", *_KEYS]), ["query_id"])
-    return collect(total(frames.apply(kernel, asked, schema), _KEYS))
+    keys = ["query_id", *_KEYS]
+    asked = total(with_whole(counts.select(keys)), keys)
+    return total(constant(asked.select(_KEYS), "queries", 1), _KEYS)
 
 
-def log_query_values(counts: Frame) -> Frame:
+def log_query_values(counts: pa.Table) -> pa.Table:
     """Return one row per engine, query and measure of the log that is defined there."""
-
-    def kernel(rows: pa.Table) -> pa.Table:
-        counted, among = _fractions(rows)
-        row, measure = np.nonzero(among)
-        values = {
-            "measure": pa.array(LOG_MEASURES).take(measure),
-            "value": counted[row, measure] / among[row, measure],
-            "searches": among[row, measure],
-        }
-        keys = {key: rows[key].take(row) for key in ("engine", "query_id")}
-        return constant(pa.table(keys | values), "reference", FEEDBACK)
-
-    counts = counts.select([name for name in names(counts) if name != "segment"])
-    return frames.apply(kernel, total(counts, ["engine", "query_id"]), QUERY_VALUES)
+    rows = total(counts.drop_columns("segment"), ["engine", "query_id"])
+    counted, among = _fractions(rows)
+    row, measure = np.nonzero(among)
+    values = {
+        "measure": pa.array(LOG_MEASURES).take(measure),
+        "value": counted[row, measure] / among[row, measure],
+        "searches": among[row, measure],
+    }
+    keys = {key: rows[key].take(row) for key in ("engine", "query_id")}
+    return constant(pa.table(keys | values), "reference", FEEDBACK)
 
 
-def user_sums(counts: Frame) -> pa.Table:
+def user_sums(counts: pa.Table, totals: pa.Table | None = None) -> pa.Table:
     """Return the sums over users per measure, segment and pair.
 
     `products` sums the products of a user's pull on the two engines' values: a covariance.
+    Where these are only some of the users, `totals` has the `engine_totals` of all.
     """
-    totals = collect(total(counts.select([n for n in names(counts) if n != "user_key"]), _KEYS))
-    totals, users = total(with_whole(totals), _KEYS), gather(counts, ["user_key"])
-    return collect(
-        total(frames.apply(partial(_sums, totals), users, pair_schema(_SUMS)), PAIR_KEYS)
-    )
-
-
-def _sums(totals: pa.Table, users: pa.Table) -> pa.Table:
-    rows = constant(per_segment(users, "user_key"), "reference", FEEDBACK)
+    if not len(counts):
+        return USER_SUMS.empty_table()
+    totals = total(with_whole(engine_totals(counts) if totals is None else totals), _KEYS)
+    user = pa.array(encode(counts["user_key"])[0])
+    rows = with_whole(counts.drop_columns("user_key").append_column("group", user))
+    rows = constant(total(rows, ["group", *_KEYS]), "reference", FEEDBACK)
+    own_total = key_numbers(pa.concat_tables([totals.select(_KEYS), rows.select(_KEYS)]), _KEYS)
     counted, among = _fractions(rows)
-    all_counted, all_among = _fractions(join(rows.select(_KEYS), totals, _KEYS, "left_outer"))
+    all_counted, all_among = (of[own_total[len(totals) :]] for of in _fractions(totals))
     # How far the value moves if the user is left out. Unlike the usual residual, this does not
     # shrink for a user so heavy as to draw the value to themselves.
     pull = ratio(counted - among * ratio(all_counted, all_among), all_among - among)

@@ -7,9 +7,11 @@ import pyarrow as pa
 
 from searchjury import frames
 from searchjury.errors import InputError, unknown
-from searchjury.keywords.mining import mine
+from searchjury.keywords.counting import Records
+from searchjury.keywords.mining import SUGGESTIONS, mine
 from searchjury.keywords.options import Options
 from searchjury.keywords.records import KEYWORDS, TEXT_COLUMNS, document_keywords
+from searchjury.sources import flow_beside
 
 _COLUMNS = (KEYWORDS.name, *TEXT_COLUMNS)
 
@@ -33,7 +35,8 @@ def related_keywords(documents: Any, **options: Any) -> Any:
         return pa.table({KEYWORDS.name: document_keywords(batch, chosen.max_per_record)})
 
     records = frames.apply(keywords, _documents(documents), pa.schema([KEYWORDS]))
-    suggestions = mine(records, chosen).suggestions
+    flow = flow_beside(records)
+    suggestions = mine(Records(records, flow), chosen).suggestions.frame(SUGGESTIONS)
     return suggestions if frames.is_spark(documents) else frames.like(documents, suggestions)
 
 

@@ -1,27 +1,43 @@
-"""Counts of keywords and of their pairs, over records in an Arrow table or a Spark frame.
+"""Counts of keywords and of their pairs, over a flow's source of records.
 
 There is no join. A batch of records is a sparse matrix X, and its pairs are XᵀX, so a keyword in
 half of all records sends one row of counts per batch, like any other.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from searchjury import frames
 from searchjury.arrays import Ints, flatten, offsets_of, owners, whole
+from searchjury.flow import Flow, Part, Route, Sent
 from searchjury.keywords.rules import Rules
 from searchjury.lists import slices
-from searchjury.relational import Frame, gather, total
+from searchjury.relational import total
+from searchjury.sources import Source
 
 # The pairs of about this many occurrences are summed at a time.
 _SHARD_PAIRS = 1 << 21
-_COUNTS = pa.schema({"keyword": pa.string(), "hits": pa.int64(), "pairs": pa.int64()})
-_PARTS = pa.schema({"shard": pa.int32(), "part": pa.binary()})
+_COUNTS = Route(
+    "counts", pa.schema({"keyword": "string", "hits": "int64", "pairs": "int64"}), "keyword"
+)
+_FREQUENT = Route("frequent", _COUNTS.schema)
+_PARTS = Route("parts", pa.schema({"shard": "int32", "part": "large_binary"}), "shard")
+
+
+@dataclass(frozen=True)
+class Records:
+    """A source of rows whose `keywords` are folded and distinct, and the flow to read it in."""
+
+    source: Source
+    flow: Flow = field(default_factory=Flow)
+
+    def each(self, step: Callable[[pa.Table], Sent]) -> Flow:
+        """Return the flow of what the step sends for each batch."""
+        return self.flow.read(self.source, step)
 
 
 @dataclass(frozen=True)
@@ -58,53 +74,43 @@ class Vocabulary:
         return rules[keyword != related]
 
 
-def count_keywords(records: Frame, limit: int) -> Vocabulary:
+def count_keywords(records: Records, limit: int) -> Vocabulary:
     """Return the `limit` most frequent keywords."""
-    totals = total(frames.apply(_count_batch, records, _COUNTS), ["keyword"])
-    if frames.is_spark(totals):
-        totals = totals.orderBy(totals.hits.desc(), totals.keyword).limit(limit + 1).toArrow()
-    totals = totals.sort_by([("hits", "descending"), ("keyword", "ascending")])
-    size, kept = sum(totals["hits"][:1].to_pylist()), totals[1 : limit + 1]
-    keywords = whole(kept["keyword"].cast(pa.string()))
+
+    def frequent(counts: pa.Table) -> pa.Table:
+        return counts.sort_by([("hits", "descending"), ("keyword", "ascending")])[: limit + 1]
+
+    counted = records.each(lambda batch: _COUNTS(_count_batch(batch)))
+    summed = counted.then(lambda part: _FREQUENT(frequent(total(part[_COUNTS], ["keyword"]))))
+    totals = frequent(summed.collect()[_FREQUENT])
+    size, kept = sum(totals["hits"][:1].to_pylist()), totals[1:]
+    keywords = whole(kept["keyword"])
     return Vocabulary(keywords, kept["hits"].to_numpy(), kept["pairs"].to_numpy(), size)
 
 
-def apply_to_rules(
-    kernel: Callable[[Rules], pa.Table],
-    schema: pa.Schema,
-    records: Frame,
+def over_rules(
+    step: Callable[[Rules], Sent],
+    records: Records,
     vocabulary: Vocabulary,
     keywords: Ints,
     min_together: int = 1,
-) -> Frame:
-    """Count these keywords' pairs, and run the kernel on batches of whole keywords' rules."""
+) -> Flow:
+    """Count these keywords' pairs, and run the step on batches of whole keywords' rules."""
     ranges = slices(offsets_of(vocabulary.pairs[keywords]), _SHARD_PAIRS)
 
-    def finish(shard: int, counts: sparse.csr_array) -> pa.Table:
-        rules = vocabulary.rules(keywords[slice(*ranges[shard])], counts, min_together)
-        return kernel(rules).cast(schema)
-
-    def in_process(batch: pa.Table) -> pa.Table:
+    def multiply(batch: pa.Table) -> Sent:
         matrix = vocabulary.matrix(batch)
         holders = matrix.T.tocsr()[keywords]
-        shards = [finish(n, holders[start:end] @ matrix) for n, (start, end) in enumerate(ranges)]
-        return pa.concat_tables([schema.empty_table(), *shards])
+        for shard, (start, end) in enumerate(ranges):
+            yield _PARTS, pa.table({"shard": [shard], "part": [_pack(holders[start:end] @ matrix)]})
 
-    def multiply(batch: pa.Table) -> pa.Table:
-        matrix = vocabulary.matrix(batch)
-        counts = matrix.T.tocsr()[keywords] @ matrix
-        parts = [_pack(counts, start, end) for start, end in ranges]
-        return pa.table({"shard": range(len(parts)), "part": parts})
+    def add_up(part: Part) -> Sent:
+        shards, parts = part[_PARTS]["shard"].to_numpy(), part[_PARTS]["part"]
+        for shard in np.unique(shards):
+            counts = _sum_parts(parts.filter(shards == shard).to_pylist(), len(vocabulary.hits))
+            yield from step(vocabulary.rules(keywords[slice(*ranges[shard])], counts, min_together))
 
-    def add_up(shards: pa.Table) -> pa.Table:
-        return pa.concat_tables(
-            finish(shard, _sum_parts([row["part"].as_py() for row in rows], len(vocabulary.hits)))
-            for shard, rows in zip(shards["shard"].to_pylist(), shards["rows"], strict=True)
-        )
-
-    if not frames.is_spark(records):
-        return frames.apply(in_process, records, schema)
-    return frames.apply(add_up, gather(frames.apply(multiply, records, _PARTS), ["shard"]), schema)
+    return records.each(multiply).then(add_up)
 
 
 def _count_batch(records: pa.Table) -> pa.Table:
@@ -121,11 +127,8 @@ def _count_batch(records: pa.Table) -> pa.Table:
     )
 
 
-def _pack(counts: sparse.csr_array, start: int, end: int) -> bytes:
-    """Return some rows as bytes, which Spark moves several times as fast as arrays."""
-    starts = counts.indptr[start : end + 1]
-    values = slice(starts[0], starts[-1])
-    pieces = [[len(starts)], starts - starts[0], counts.indices[values], counts.data[values]]
+def _pack(counts: sparse.csr_array) -> bytes:
+    pieces = [[len(counts.indptr)], counts.indptr, counts.indices, counts.data]
     return np.concatenate(pieces, dtype=np.int32).tobytes()
 
 

@@ -1,35 +1,40 @@
 """From records to suggestions: count, sweep, choose the thresholds, and apply them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from searchjury.arrays import Floats
+from searchjury.flow import Flow, Route, Sent
 from searchjury.keywords import roc, sweep
-from searchjury.keywords.counting import Vocabulary, apply_to_rules, count_keywords
+from searchjury.keywords.counting import Records, Vocabulary, count_keywords, over_rules
 from searchjury.keywords.options import Options
 from searchjury.keywords.rules import Rules
-from searchjury.relational import Frame
 
-SUGGESTIONS = pa.schema(
-    {"keyword": pa.string(), "related": pa.string(), "rank": pa.int32()}
-    | dict.fromkeys(["support", "lift", "minsup"], pa.float64())
-    | dict.fromkeys(["hits", "narrowed_hits", "widened_hits"], pa.int64())
+SUGGESTIONS = Route(
+    "suggestions",
+    pa.schema(
+        {"keyword": pa.string(), "related": pa.string(), "rank": pa.int32()}
+        | dict.fromkeys(["support", "lift", "minsup"], pa.float64())
+        | dict.fromkeys(["hits", "narrowed_hits", "widened_hits"], pa.int64())
+    ),
 )
+Send = Callable[[pa.Table], Sent]
 
 
 @dataclass(frozen=True)
 class Mined:
-    """The outcome. The suggestions are the kind of frame that the records were."""
+    """The outcome."""
 
     vocabulary: Vocabulary
     roc: pa.Table
-    suggestions: Frame
+    suggestions: Flow
 
 
-def mine(records: Frame, options: Options) -> Mined:
-    """Mine an Arrow table or a Spark frame whose `keywords` are folded and distinct.
+def mine(records: Records, options: Options, send: Send = SUGGESTIONS) -> Mined:
+    """Mine the records. Their flow is left to send the `SUGGESTIONS`, a batch at a time.
 
     Unless the method is the published one, every record is held out in turn: it is classified by
     the rules that all the other records give.
@@ -44,21 +49,27 @@ def mine(records: Frame, options: Options) -> Mined:
         points = roc.rates(reached, hits[sample], size)
         curves = roc.curves(hits[sample], points, size, options.cost_ratio, leave_out=leave_out)
         minsups = roc.thresholds(curves, hits[hits > 1])
-    return Mined(vocabulary, curves, suggest(records, vocabulary, minsups, options))
+    return Mined(vocabulary, curves, suggest(records, vocabulary, minsups, options, send))
 
 
-def suggest(records: Frame, vocabulary: Vocabulary, minsups: Floats, options: Options) -> Frame:
-    """Return the suggestions for the vocabulary's first keywords, given a threshold for each."""
+def suggest(
+    records: Records,
+    vocabulary: Vocabulary,
+    minsups: Floats,
+    options: Options,
+    send: Send = SUGGESTIONS,
+) -> Flow:
+    """Send the suggestions for the vocabulary's first keywords, given a threshold for each."""
     vocabulary = vocabulary.with_hits(options.min_together)
 
-    def rows(rules: Rules) -> pa.Table:
+    def rows(rules: Rules) -> Sent:
         best, rank = rules.suggestions(minsups[rules.keyword], options)
         columns = [
             *(vocabulary.keywords.take(best.keyword), vocabulary.keywords.take(best.related), rank),
             *(best.support, best.lift, minsups[best.keyword]),
             *(best.hits, best.together, best.widened_hits),
         ]
-        return pa.table(columns, names=SUGGESTIONS.names)
+        return send(pa.table(columns, SUGGESTIONS.schema.names))
 
     keywords = np.flatnonzero(minsups[: len(vocabulary.hits)] < roc.ALL_NEG)
-    return apply_to_rules(rows, SUGGESTIONS, records, vocabulary, keywords, options.min_together)
+    return over_rules(rows, records, vocabulary, keywords, options.min_together)

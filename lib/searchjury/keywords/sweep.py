@@ -10,22 +10,25 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from searchjury import frames
 from searchjury.arrays import Ints, offsets_of, owners
+from searchjury.flow import Route, Sent
 from searchjury.keywords import roc
-from searchjury.keywords.counting import Vocabulary, apply_to_rules
+from searchjury.keywords.counting import Records, Vocabulary, over_rules
 from searchjury.keywords.options import Options
 from searchjury.keywords.rules import Rules
 from searchjury.lists import slices
-from searchjury.relational import Frame, collect, total
+from searchjury.relational import total
 
 # A band's sample holds about this many hits, within these bounds on its number of keywords.
 _SAMPLE_HITS, _FEWEST, _MOST = 100_000, 25, 2_000
 # Level n weighs 2^(32 n), so the exponent of a sum of weights gives the highest level in it.
 _BITS = 32
 _SLICE_PRODUCTS = 1 << 22
-_LEVELS = pa.schema(dict.fromkeys(["keyword", "related", "lacking", "holding"], pa.int32()))
-_CELLS = pa.schema({"cell": pa.int64(), "records": pa.int64()})
+_LEVELS = Route(
+    "levels", pa.schema(dict.fromkeys(["keyword", "related", "lacking", "holding"], "int32"))
+)
+_CELLS = Route("cells", pa.schema({"cell": "int64", "records": "int64"}), "cell")
+_SUMS = Route("sums", _CELLS.schema)
 
 
 def sample_keywords(hits: Ints) -> Ints:
@@ -40,25 +43,27 @@ def sample_keywords(hits: Ints) -> Ints:
 
 
 def rule_levels(
-    records: Frame, vocabulary: Vocabulary, keywords: Ints, options: Options, *, leave_out: bool
+    records: Records, vocabulary: Vocabulary, keywords: Ints, options: Options, *, leave_out: bool
 ) -> pa.Table:
     """Return the levels of the keywords' rules for a record `lacking` or `holding` the keyword.
 
     With `leave_out`, each is the level that the rule would have, had that record not been mined.
     """
 
-    def levels(rules: Rules) -> pa.Table:
+    def levels(rules: Rules) -> Sent:
         lacking, holding = (
             _levels(rules.without_record(with_keyword=side) if leave_out else rules, options)
             for side in (False, True)
         )
-        table = pa.table([rules.keyword, rules.related, lacking, holding], names=_LEVELS.names)
-        return table.filter(lacking + holding > 0)
+        table = pa.table([rules.keyword, rules.related, lacking, holding], _LEVELS.schema.names)
+        return _LEVELS(table.filter(lacking + holding > 0))
 
-    return collect(apply_to_rules(levels, _LEVELS, records, vocabulary, keywords))
+    return over_rules(levels, records, vocabulary, keywords).collect()[_LEVELS]
 
 
-def count_reached(records: Frame, vocabulary: Vocabulary, keywords: Ints, levels: pa.Table) -> Ints:
+def count_reached(
+    records: Records, vocabulary: Vocabulary, keywords: Ints, levels: pa.Table
+) -> Ints:
     """Return the records reached, by keyword, side (lacking, holding) and swept threshold.
 
     The keywords must be in rising order.
@@ -71,8 +76,8 @@ def count_reached(records: Frame, vocabulary: Vocabulary, keywords: Ints, levels
         )
         for side in ("lacking", "holding")
     )
-    kernel = partial(_count_batch, vocabulary, keywords, lacking, holding)
-    cells = collect(total(frames.apply(kernel, records, _CELLS), ["cell"]))
+    counted = records.each(partial(_count_batch, vocabulary, keywords, lacking, holding))
+    cells = counted.then(lambda part: _SUMS(total(part[_CELLS], ["cell"]))).collect()[_SUMS]
     histogram = np.zeros((len(keywords), 2, len(roc.SWEPT) + 1), dtype=np.int64)
     histogram.flat[cells["cell"].to_numpy()] = cells["records"].to_numpy()
     return histogram[:, :, :0:-1].cumsum(axis=2)[:, :, ::-1]
@@ -91,7 +96,7 @@ def _count_batch(
     lacking: sparse.csr_array,
     holding: sparse.csr_array,
     records: pa.Table,
-) -> pa.Table:
+) -> Sent:
     matrix = vocabulary.matrix(records)
     shape = len(keywords), len(roc.SWEPT) + 1
 
@@ -113,4 +118,4 @@ def _count_batch(
             histogram[:, 0] -= tally(keyword, np.bincount(pair, lacking[rule]))
             histogram[:, 1] += tally(keyword, np.bincount(pair, holding[rule]))
     cells = np.flatnonzero(histogram)
-    return pa.table({"cell": cells, "records": histogram.flat[cells]})
+    return _CELLS(pa.table({"cell": cells, "records": histogram.flat[cells]}))

@@ -12,7 +12,7 @@ from searchjury.people.model import Model
 BLOCK_CITATIONS = 1_000
 MAX_CITATIONS = 50_000
 """The most that one name may have: the work grows with their square."""
-SCHEMA = pa.schema([("query_id", pa.string()), ("edges", pa.binary())])
+EDGES = pa.schema([("query_id", pa.string()), ("edges", pa.binary())])
 
 
 def members(rows: pa.Table, column: str) -> tuple[pa.Table, Ints]:
@@ -43,7 +43,7 @@ def score_cells(cells: pa.Table, model: Model) -> pa.Table:
         a, b = numbers[rows.start + edges["a"]], numbers[columns.start + edges["b"]]
         edges["a"], edges["b"] = np.minimum(a, b), np.maximum(a, b)
         packed.append(edges.tobytes())
-    return pa.table([cells["query_id"], packed], schema=SCHEMA)
+    return pa.table([cells["query_id"], packed], schema=EDGES)
 
 
 def _totals(overlaps: csr_array, model: Model) -> Floats:

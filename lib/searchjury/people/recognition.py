@@ -13,7 +13,7 @@ from searchjury.people.words import word_rarities
 PERSON = "person"
 NAMED = pa.schema([("query_id", pa.string()), ("name", pa.string()), ("marked", pa.bool_())])
 NAME_SHAPE = r"^ *[\p{L}\p{M}.,'’\"-]{1,30}( +[\p{L}\p{M}.,'’\"-]{1,30}){1,3} *$"
-"""Two to four words of letters. It means the same to Arrow and to Spark."""
+"""Two to four words of letters."""
 MIN_PERSONAL_SHARE = 0.5
 """Of the results that mention an unmarked query, this share must write it as a person's name."""
 

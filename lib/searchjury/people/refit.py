@@ -8,8 +8,9 @@ import pyarrow.compute as pc
 
 from searchjury.arrays import flatten, owners
 from searchjury.formats import read_folder
-from searchjury.people.in_process import read_citations, sample
+from searchjury.people.api import read_citations
 from searchjury.people.rarity import Background
+from searchjury.people.steps import sample
 from searchjury.people.training import fit_learned
 
 

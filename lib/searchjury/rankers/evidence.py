@@ -15,7 +15,6 @@ from searchjury import frames, relational
 from searchjury.arrays import Floats, Ints, flatten, offsets_of, owners, ranks
 from searchjury.lists import group_rows, in_threads, rank_results, slices
 from searchjury.pools import LISTS, SIGNAL, Pools
-from searchjury.relational import Frame
 
 T = TypeVar("T")
 
@@ -37,7 +36,7 @@ _BATCH_SIZE = 1 << 17
 _TOP_POINTS = 1 << 20
 
 
-def shown_lists(lists: Frame) -> Frame:
+def shown_lists(lists: pa.Table) -> pa.Table:
     """Turn logged lists into evidence: a result scores searches / rank, summed over the lists.
 
     Each batch is merged here and the rest by `pools_of`, so a hot query stays small.

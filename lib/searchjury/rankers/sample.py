@@ -1,28 +1,33 @@
 """The bounded, seeded sample of queries that rankers learn from."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from hashlib import blake2b
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from searchjury import frames, relational
+from searchjury import relational
 from searchjury.arrays import Column, Floats
+from searchjury.flow import Flow, Part, Route, Sent
 from searchjury.pools import Pools
-from searchjury.rankers.evidence import complete, pools_of, sizes
-from searchjury.relational import Frame
+from searchjury.rankers.evidence import EVIDENCE, complete, pools_of, sizes
+from searchjury.sources import Source, flow_beside
 
 QUERIES = 2000
 RESULTS = 4_000_000
 """The most that the sampled queries' lists, features and labels may hold together."""
 
-_COUNTS = pa.schema(
-    {"query_id": pa.string()}
-    | dict.fromkeys(["size", "pooled", "judged", "graded", "searches"], pa.int64())
+_COUNTS = Route(
+    "counts",
+    pa.schema(
+        {"query_id": pa.string()}
+        | dict.fromkeys(["size", "pooled", "judged", "graded", "searches"], pa.int64())
+    ),
+    "query_id",
 )
-_TURNS = pa.schema({"query_id": pa.string(), "size": pa.int64(), "turn": pa.float64()})
+_TURNS = Route("turns", pa.schema({"query_id": "string", "size": "int64", "turn": "float64"}))
+_KEPT = Route("kept", EVIDENCE)
 _PAIR = ["query_id", "doc_id"]
 
 
@@ -35,23 +40,34 @@ class Sample:
 
     @classmethod
     def draw(
-        cls, evidence: Frame, seed: int, queries: int = QUERIES, unlabelled: bool = False
+        cls,
+        evidence: Source,
+        seed: int,
+        queries: int = QUERIES,
+        unlabelled: bool = False,
+        flow: Flow | None = None,
     ) -> "Sample":
         """Take judged queries first, then those with feedback, then, if asked, the unlabelled.
 
         Among each kind, a query's chance grows with its searches.
         """
-        counts = relational.total(frames.apply(_count, evidence, _COUNTS), ["query_id"])
-        turns = frames.apply(partial(_turns, seed, unlabelled), counts, _TURNS)
-        if frames.is_spark(turns):
-            turns = turns.orderBy("turn", "query_id").limit(queries).toArrow()
-        turns = turns.sort_by([("turn", "ascending"), ("query_id", "ascending")])[:queries]
-        chosen = turns.select(["query_id"]).filter(np.cumsum(turns["size"].to_numpy()) <= RESULTS)
-        if frames.is_spark(evidence):
-            rows = evidence.join(frames.like(evidence, chosen), "query_id", "left_semi").toArrow()
-        else:
-            rows = evidence.filter(pc.is_in(evidence["query_id"], chosen["query_id"]))
-        return cls.of(rows)
+        flow = flow or flow_beside(evidence)
+
+        def earliest(turns: pa.Table) -> pa.Table:
+            return turns.sort_by([("turn", "ascending"), ("query_id", "ascending")])[:queries]
+
+        def draw_part(part: Part) -> Sent:
+            counts = relational.total(part[_COUNTS], ["query_id"])
+            return _TURNS(earliest(_turns(seed, unlabelled, counts)))
+
+        counted = flow.read(evidence, lambda rows: _COUNTS(_count(rows)))
+        turns = earliest(counted.then(draw_part).collect()[_TURNS])
+        chosen = turns["query_id"].filter(np.cumsum(turns["size"].to_numpy()) <= RESULTS)
+
+        def keep(rows: pa.Table) -> Sent:
+            return _KEPT(complete(rows.filter(pc.is_in(rows["query_id"], chosen))))
+
+        return cls.of(flow.read(evidence, keep).collect()[_KEPT])
 
     @classmethod
     def of(cls, evidence: pa.Table) -> "Sample":
@@ -98,7 +114,7 @@ def _count(rows: pa.Table) -> pa.Table:
         graded,
         rows["searches"].fill_null(0),
     ]
-    return relational.total(pa.table(counts, _COUNTS.names).cast(_COUNTS), ["query_id"])
+    return relational.total(pa.table(counts, schema=_COUNTS.schema), ["query_id"])
 
 
 def _turns(seed: int, unlabelled: bool, counts: pa.Table) -> pa.Table:

@@ -1,56 +1,99 @@
 """The graph of links between documents, and PageRank on one that fits in memory."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from searchjury.arrays import flatten, owners
-from searchjury.frames import apply
-from searchjury.relational import Frame, join, total
+from searchjury.flow import Flow, Part, Route, Sent
+from searchjury.relational import constant, join, total
+from searchjury.signals.content import CONTENT
+from searchjury.signals.corpus import HASHED, POOL, Corpus, pool
+from searchjury.signals.similarity import ranked
 
 DAMPING = 0.85
 STEPS = 72
 """Each step cuts the error by the damping at least, so these leave at most about 1e-5."""
-_LINKS = pa.schema({"source": pa.string(), "address": pa.string()})
-_ADDRESSES = pa.schema({"target": pa.string(), "address": pa.string()})
-_EDGES = pa.schema({"source": pa.string(), "target": pa.string()})
+EDGES = pa.schema({"source": pa.string(), "target": pa.string()})
+SCORES = Route("scores", pa.schema({"doc_id": "string", "score": "float64"}), "doc_id")
+
+_TARGETS = Route(
+    "targets", pa.schema(map(CONTENT.field, ["content_hash", "links"])), "content_hash"
+)
+_LINKS = Route("links", pa.schema({"source": "string", "address": "string"}), "address")
+_ADDRESSES = Route("addresses", pa.schema({"target": "string", "address": "string"}), "address")
+# With one value as their key, these all meet in one task.
+_GRAPH = Route("graph", EDGES.append(pa.field("all", "bool")), "all")
+_NODES = Route("nodes", pa.schema({"doc_id": "string", "all": "bool"}), "all")
+_POOL = Route("pool", POOL, "doc_id")
+_RESULTS = Route("results", POOL.append(SCORES.schema.field("score")), "query_id")
 
 
-def edges(documents: Frame) -> Frame:
-    """Return each distinct `source, target` among documents (doc_id, url, links).
+def linked(flow: Flow, corpus: Corpus) -> Flow:
+    """Return a flow in whose next step links meet the documents that they name."""
+    flow = flow.read(corpus.documents, HASHED).read(corpus.links, _TARGETS).then(_links)
+    return flow.read(corpus.documents, _addresses)
+
+
+def edges(part: Part) -> pa.Table:
+    """Return a part's `EDGES`, some of them more than once.
 
     A link names its target by id or by address. Links to oneself or to the unknown are dropped.
     """
-    links = apply(_links, documents.select(["doc_id", "links"]), _LINKS)
-    addresses = apply(_addresses, documents.select(["doc_id", "url"]), _ADDRESSES)
-    found = join(links, addresses, ["address"]).select(_EDGES.names)
-    source, target = found["source"], found["target"]
-    elsewhere = pc.not_equal(source, target) if isinstance(found, pa.Table) else source != target
-    return total(found.filter(elsewhere), _EDGES.names)
+    found = join(part[_LINKS], part[_ADDRESSES], ["address"])
+    return found.filter(pc.field("source") != pc.field("target"))
 
 
-def pagerank(doc_ids: pa.Table, edges: pa.Table, steps: int = STEPS) -> pa.Table:
+def scores_in_one_task(flow: Flow, corpus: Corpus) -> Flow:
+    """Return a flow with the documents' `SCORES`, if there is any edge."""
+
+    def solve(part: Part) -> Sent:
+        if len(part[_GRAPH]):
+            yield SCORES, pagerank(part[_NODES].sort_by("doc_id"), part[_GRAPH])
+
+    flow = linked(flow, corpus).then(lambda part: _GRAPH(constant(edges(part), "all", True)))
+    return flow.read(corpus.documents, lambda rows: _NODES(constant(rows, "all", True))).then(solve)
+
+
+def rank_by_links(scores: Flow, corpus: Corpus, put: Callable[[pa.Table], Sent]) -> Flow:
+    """Go on from a flow with `SCORES`, and put the rankings of the pools."""
+
+    def attach(part: Part) -> Sent:
+        return _RESULTS(join(total(part[_POOL], POOL.names), part[SCORES], ["doc_id"]))
+
+    flow = scores.read(corpus.lists, lambda lists: _POOL(pool(lists))).then(attach)
+    return flow.then(lambda part: put(ranked("pagerank", part[_RESULTS])))
+
+
+def pagerank(doc_ids: pa.Table, graph: pa.Table) -> pa.Table:
     """Add `score`, the PageRank, to a table of `doc_id`.
 
     Rank that reaches a page without links is spread evenly, which is the same as losing it at
     each step and scaling the result to a sum of 1.
     """
-    source, target = (pc.index_in(edges[end], doc_ids["doc_id"]).to_numpy() for end in _EDGES.names)
+    source, target = (pc.index_in(graph[end], doc_ids["doc_id"]).to_numpy() for end in EDGES.names)
+    pairs = np.unique(source.astype(np.int64) * len(doc_ids) + target)
+    source, target = np.divmod(pairs, len(doc_ids))
     share = DAMPING / np.bincount(source)[source]
     rank: np.ndarray = np.ones(len(doc_ids))
-    for _ in range(steps):
+    for _ in range(STEPS):
         rank = 1 - DAMPING + np.bincount(target, share * rank[source], len(rank))
     return doc_ids.append_column("score", pa.array(rank / rank.sum()))
 
 
-def _links(documents: pa.Table) -> pa.Table:
+def _links(part: Part) -> Sent:
+    documents = join(part[HASHED], part[_TARGETS], ["content_hash"])
     links, offsets = flatten(documents["links"])
-    return pa.table([documents["doc_id"].take(owners(offsets)), _plain(links)], _LINKS.names)
+    sources = documents["doc_id"].take(owners(offsets))
+    return _LINKS(pa.table({"source": sources, "address": _plain(links)}))
 
 
-def _addresses(documents: pa.Table) -> pa.Table:
-    names = [[documents["doc_id"], _plain(documents[name])] for name in ("doc_id", "url")]
-    return pa.concat_tables(pa.table(pair, _ADDRESSES.names) for pair in names).drop_null()
+def _addresses(documents: pa.Table) -> Sent:
+    for name in ("doc_id", "url"):
+        named = pa.table({"target": documents["doc_id"], "address": _plain(documents[name])})
+        yield _ADDRESSES, named.drop_null()
 
 
 def _plain(addresses: pa.Array) -> pa.Array:

@@ -1,4 +1,4 @@
-"""Cosine, BM25 and Boolean similarity of each query to its pooled results, on Arrow or Spark."""
+"""Cosine, BM25 and Boolean similarity of each query to its pooled results."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,12 +6,17 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from searchjury.arrays import Floats, Ints, encode, flatten, offsets_of, owners, ranks
+from searchjury.flow import Flow, Part, Route, Sent
 from searchjury.frames import apply
 from searchjury.lists import rank_results
-from searchjury.relational import Frame, collect, join, per_key, total, union
+from searchjury.relational import join, total, union
+from searchjury.signals.content import CONTENT
+from searchjury.signals.corpus import HASHED, POOL, Corpus, Size, pool
 from searchjury.signals.queries import QUERY_TERMS, query_terms
+from searchjury.sources import Source
 
 RANKINGS = pa.schema(
     {
@@ -21,14 +26,27 @@ RANKINGS = pa.schema(
         "scores": pa.list_(pa.float64()),
     }
 )
-_POSTINGS = pa.schema(
-    {"doc_id": pa.string(), "term": pa.string(), "count": pa.int64(), "length": pa.int64()}
+TEXTS = Route(
+    "texts", pa.schema(dict.fromkeys(["query_id", "query", "typed"], "string")), "query_id"
 )
-_WEIGHED = pa.schema(
-    [*_POSTINGS, ("weight", pa.float64()), ("top", pa.bool_()), ("tops", pa.int64())]
-)
-_FREQUENCIES = pa.schema({"term": pa.string(), "documents": pa.int64()})
-_SIZE = pa.schema({"all": pa.string(), "documents": pa.int64(), "length": pa.int64()})
+
+_FREQUENCY = pa.field("documents", pa.int64())
+_POSTING = pa.schema({"doc_id": "string", "term": "string", "count": "int64", "length": "int64"})
+_WEIGHTS = pa.schema({"weight": "float64", "top": "bool", "tops": "int64"})
+_WEIGHED = pa.schema([*_POSTING, _FREQUENCY, *_WEIGHTS])
+
+_RETURNED = Route("returned", pa.schema({"doc_id": "string"}), "doc_id")
+_DOCUMENTS = Route("documents", HASHED.schema, "doc_id")
+_MARKED = Route("marked", HASHED.schema.append(pa.field("pooled", "bool")), "content_hash")
+_TERMS = Route("terms", CONTENT.remove(CONTENT.get_field_index("links")), "content_hash")
+_POOL = Route("pool", POOL, "query_id")
+_FREQUENCIES = Route("frequencies", pa.schema([("term", "string"), _FREQUENCY]), "term")
+_POSTINGS = Route("postings", _POSTING, "term")
+_QUERY_TERMS = Route("query terms", QUERY_TERMS, "term")
+_SOUGHT = Route("sought", pa.unify_schemas([QUERY_TERMS, POOL]), "doc_id")
+_COUNTED = Route("counted", _POSTING.append(_FREQUENCY), "doc_id")
+_ASKED = Route("asked", QUERY_TERMS.append(_FREQUENCY), "query_id")
+_MATCHES = Route("matches", pa.unify_schemas([QUERY_TERMS, _WEIGHED]), "query_id")
 
 
 @dataclass(frozen=True)
@@ -41,27 +59,27 @@ class Similarity:
 
 
 def rank_by_text(
-    documents: Frame, queries: Frame, pools: Frame, how: Similarity, keep: Callable[[Frame], Frame]
-) -> Frame:
-    """Return `RANKINGS` of the pooled documents that score above 0.
+    flow: Flow,
+    corpus: Corpus,
+    size: Size,
+    texts: Source,
+    how: Similarity,
+    put: Callable[[pa.Table], Sent],
+) -> Flow:
+    """Return a flow that puts `RANKINGS` of the pooled documents that score above 0.
 
-    Takes documents (doc_id, terms, length), queries (query_id, query) and pools (query_id, doc_id).
-    `keep` computes a frame once, for several uses.
+    `texts` is a source of `TEXTS`. The team's listed `query` goes before one that was `typed`.
     """
-    sizes = collect(total(apply(_size, documents.select(["length"]), _SIZE), ["all"]))
-    count, length = (sum(sizes[name].to_pylist()) for name in ("documents", "length"))
-    frequencies = keep(
-        total(apply(_frequencies, documents.select(["terms"]), _FREQUENCIES), ["term"])
-    )
-    pooled = join(documents.select(["doc_id", "terms", "length"]), pools, ["doc_id"], "left_semi")
-    postings = join(apply(_postings, pooled, _POSTINGS), frequencies, ["term"])
-    weighed = per_key(partial(_weigh, count=count, how=how), postings, "doc_id", _WEIGHED)
-    asked = keep(
-        join(apply(query_terms, queries, QUERY_TERMS), frequencies, ["term"], "left_outer")
-    )
-    matches = join(join(asked, pools, ["query_id"]), weighed, ["doc_id", "term"])
-    score = partial(_score, count=count, mean_length=length / max(count, 1), how=how)
-    return per_key(score, union([matches, asked]), "query_id", RANKINGS)
+
+    def score(part: Part) -> Sent:
+        rows, mean_length = union([part[_MATCHES], part[_ASKED]]), size.length / max(size.texts, 1)
+        return put(_score(rows, size.texts, mean_length, how))
+
+    flow = flow.read(corpus.documents, _DOCUMENTS).read(corpus.lists, _returned).then(_mark_pooled)
+    flow = flow.read(corpus.terms, _TERMS).read(texts, TEXTS)
+    flow = flow.read(corpus.lists, lambda lists: _POOL(pool(lists)))
+    flow = flow.then(lambda part: [*_cut_documents(part), *_cut_queries(part)])
+    return flow.then(_count_terms).then(partial(_match, size.texts, how)).then(score)
 
 
 def ranked(signal: str, results: pa.Table) -> pa.Table:
@@ -73,20 +91,52 @@ def ranked(signal: str, results: pa.Table) -> pa.Table:
     return lists.append_column("signal", pa.repeat(signal, len(lists))).select(RANKINGS.names)
 
 
-def _size(documents: pa.Table) -> pa.Table:
-    lengths = documents["length"].to_numpy()
-    return pa.table([[""], [np.count_nonzero(lengths)], [lengths.sum()]], schema=_SIZE)
+def _returned(lists: pa.Table) -> Sent:
+    return _RETURNED(pa.table({"doc_id": pc.unique(pc.list_flatten(lists["doc_ids"]))}))
 
 
-def _frequencies(documents: pa.Table) -> pa.Table:
+def _mark_pooled(part: Part) -> Sent:
+    pooled = pc.is_in(part[_DOCUMENTS]["doc_id"], part[_RETURNED]["doc_id"])
+    return _MARKED(part[_DOCUMENTS].append_column("pooled", pooled))
+
+
+def _cut_documents(part: Part) -> Sent:
+    """Count the terms of every document, and send on those of the pooled."""
+    documents = join(part[_MARKED], part[_TERMS], ["content_hash"])
     counts = flatten(documents["terms"])[0].field("term").value_counts()
-    return pa.table(counts.flatten(), _FREQUENCIES.names)
-
-
-def _postings(documents: pa.Table) -> pa.Table:
+    yield _FREQUENCIES, pa.table(counts.flatten(), _FREQUENCIES.schema.names)
+    documents = documents.filter(documents["pooled"])
     counted, offsets = flatten(documents["terms"])
     own = documents.select(["doc_id", "length"]).take(owners(offsets))
-    return pa.table([own["doc_id"], *counted.flatten(), own["length"]], _POSTINGS.names)
+    yield _POSTINGS, pa.table([own["doc_id"], *counted.flatten(), own["length"]], _POSTING.names)
+
+
+def _cut_queries(part: Part) -> Sent:
+    """Send each query's terms to be counted, and to each document of its pool."""
+    pools = total(part[_POOL], POOL.names)
+    texts = part[TEXTS].filter(pc.is_in(part[TEXTS]["query_id"], pools["query_id"]))
+    texts = texts.group_by("query_id").aggregate([("query", "min"), ("typed", "min")])
+    queries = texts.append_column("query", pc.coalesce(texts["query_min"], texts["typed_min"]))
+    asked = apply(query_terms, queries, QUERY_TERMS)
+    return [(_QUERY_TERMS, asked), (_SOUGHT, join(asked, pools, ["query_id"]))]
+
+
+def _count_terms(part: Part) -> Sent:
+    """Tell the terms of documents and of queries how many documents have them."""
+    frequencies = total(part[_FREQUENCIES], ["term"])
+    for arriving, leaving in (_POSTINGS, _COUNTED), (_QUERY_TERMS, _ASKED):
+        places = pc.index_in(part[arriving]["term"], frequencies["term"])
+        yield (
+            leaving,
+            part[arriving].append_column(_FREQUENCY, frequencies["documents"].take(places)),
+        )
+    yield _SOUGHT, part[_SOUGHT]
+
+
+def _match(count: int, how: Similarity, part: Part) -> Sent:
+    weighed = apply(partial(_weigh, count=count, how=how), part[_COUNTED], _WEIGHED)
+    yield _MATCHES, join(part[_SOUGHT], weighed, ["doc_id", "term"])
+    yield _ASKED, part[_ASKED]
 
 
 def _tf_idf(counts: Ints, frequencies: Floats, documents: int) -> Floats:
@@ -95,7 +145,8 @@ def _tf_idf(counts: Ints, frequencies: Floats, documents: int) -> Floats:
 
 def _weigh(postings: pa.Table, count: int, how: Similarity) -> pa.Table:
     """Scale each document's tf·idf vector to length 1, and mark its top terms."""
-    postings = postings.sort_by("term")
+    terms, vocabulary = encode(postings["term"])
+    postings = postings.take(np.argsort(pc.rank(vocabulary).to_numpy()[terms]))
     document = encode(postings["doc_id"])[0]
     weight = _tf_idf(postings["count"].to_numpy(), postings["documents"].to_numpy(), count)
     distinct = np.bincount(document)
@@ -103,7 +154,7 @@ def _weigh(postings: pa.Table, count: int, how: Similarity) -> pa.Table:
     top[np.lexsort((-weight, document))] = ranks(offsets_of(distinct)) <= how.top_terms
     weight /= np.sqrt(np.bincount(document, weight**2))[document]
     tops = np.minimum(distinct, how.top_terms)[document]
-    return pa.table([*postings.select(_POSTINGS.names).columns, weight, top, tops], _WEIGHED.names)
+    return pa.table([*postings.columns, weight, top, tops], _WEIGHED.names)
 
 
 def _score(rows: pa.Table, count: int, mean_length: float, how: Similarity) -> pa.Table:

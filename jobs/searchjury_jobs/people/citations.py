@@ -1,0 +1,123 @@
+"""From the person queries to their citations: each result, with what its page says of the name."""
+
+import hashlib
+import hmac
+from collections.abc import Sequence
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from searchjury.arrays import encode, flatten, owners, ranks
+from searchjury.flow import Part, Piece, Route, Sent, fitted, look_up
+from searchjury.people import evidence
+from searchjury.people.cells import MAX_CITATIONS
+from searchjury.people.recognition import MIN_PERSONAL_SHARE, NAMED
+from searchjury.relational import join, top
+from searchjury.sources import through
+from searchjury_jobs import caches
+from searchjury_jobs.night import Night
+from searchjury_jobs.shared_steps import LIST_TABLES, flow_for, route, run_to_scratch
+from searchjury_jobs.store.warehouse import DataFile, count_rows
+from searchjury_jobs.tables.base import TEXTS
+from searchjury_jobs.tables.feedback import RESULT_LISTS
+from searchjury_jobs.tables.ingest import PEOPLE
+from searchjury_jobs.tables.people import PAGE_EVIDENCE, PERSON_GROUPS
+
+KEYS = ["query_id", "doc_id"]
+PART_CITATIONS = 2_000
+NAMED_LISTS = pa.unify_schemas([RESULT_LISTS.schema, NAMED])
+
+_POOLED = NAMED.append(pa.field("doc_id", pa.string()))
+_RESULTS = pa.unify_schemas([_POOLED, caches.DOCUMENT_KEYS, pa.schema({"name_hash": "string"})])
+_READ = pa.unify_schemas([_POOLED, evidence.SCHEMA])
+CITATIONS = pa.schema([*_READ, ("persons", TEXTS), ("earlier_id", pa.string())])
+
+_PLACED = Route("placed", _POOLED.append(pa.field("lead", pa.int64())), "query_id")
+_BY_DOCUMENT = Route("results", _POOLED, "doc_id")
+_DOCUMENTS = Route("documents", caches.DOCUMENT_KEYS, "doc_id")
+_BY_CONTENT = Route("results", _RESULTS, "content_hash")
+_EVIDENCE = route(PAGE_EVIDENCE, key="content_hash")
+_BY_QUERY = Route("results", _READ, "query_id")
+_LABELS, _EARLIER = route(PEOPLE), route(PERSON_GROUPS, "date", *KEYS, "person_id")
+
+
+def named_lists(night: Night, names: Sequence[Piece]) -> list[Piece]:
+    """Return, as `NAMED_LISTS`, the engines' lists for these queries."""
+
+    def keep(lists: pa.Table) -> pa.Table:
+        columns = dict(zip(lists.column_names, lists.columns, strict=True))
+        named = fitted(pa.table(columns | look_up(names, "query_id", lists)), NAMED_LISTS)
+        return named.filter(named["name"].is_valid())
+
+    return through(keep, [piece for table in LIST_TABLES for piece in night.pieces(table)])
+
+
+def store_citations(night: Night, lists: Sequence[Piece]) -> list[DataFile]:
+    """Return files of `CITATIONS`, each with whole queries. Only new pages are read."""
+    secret = night.warehouse.secret()
+    flow = flow_for(night, LIST_TABLES).read(lists, _place).then(_pool)
+    flow = flow.read(caches.document_keys(night), _DOCUMENTS)
+    files = run_to_scratch(night, flow, partial(_with_keys, secret), _RESULTS)
+    if not files:
+        return []
+    results = night.shelf.pieces(files, _RESULTS)
+    flow = night.flow(count_rows(files), PART_CITATIONS)
+    read = partial(evidence.read_pages, secret=secret)
+    caches.fill(night, flow, PAGE_EVIDENCE, results, _RESULTS, read)
+
+    flow = flow.read(results, _BY_CONTENT).read(night.pieces(PAGE_EVIDENCE), _EVIDENCE)
+    earlier = night.earlier_nights(night.settings.people.memory_nights)
+    flow = flow.then(_with_evidence).read(night.pieces(PEOPLE), _LABELS)
+    flow = flow.read(night.pieces(PERSON_GROUPS, _EARLIER.schema.names, earlier), _EARLIER)
+    return run_to_scratch(night, flow, _citations, CITATIONS)
+
+
+def _place(lists: pa.Table) -> Sent:
+    """Send each result with its `lead`: minus its best rank."""
+    doc_ids, offsets = flatten(lists["doc_ids"])
+    results = lists.select(NAMED.names).take(owners(offsets)).append_column("doc_id", doc_ids)
+    return _PLACED(_best(results.append_column("lead", pa.array(-ranks(offsets)))))
+
+
+def _best(results: pa.Table) -> pa.Table:
+    best = results.group_by(_POOLED.names).aggregate([("lead", "max")])
+    return best.rename_columns({"lead_max": "lead"})
+
+
+def _pool(part: Part) -> Sent:
+    """Past the most that a name may have, the results that no engine ranks high are left out."""
+    return _BY_DOCUMENT(top(_best(part[_PLACED]), ["query_id"], "lead", "doc_id", MAX_CITATIONS))
+
+
+def _with_keys(secret: bytes, part: Part) -> pa.Table:
+    results = join(part[_BY_DOCUMENT], part[_DOCUMENTS], ["doc_id"], "left_outer")
+    salt = hmac.digest(secret, f"page_evidence {evidence.VERSION}".encode(), "sha256").hex()
+    codes, names = encode(results["name"])
+    digests = [hashlib.md5((salt + name).encode()).hexdigest() for name in names.to_pylist()]
+    return results.append_column("name_hash", pa.array(digests, pa.string()).take(codes))
+
+
+def _with_evidence(part: Part) -> Sent:
+    keys = ["content_hash", "name_hash"]
+    return _BY_QUERY(join(part[_BY_CONTENT], part[_EVIDENCE], keys, "left_outer"))
+
+
+def _citations(part: Part) -> pa.Table:
+    """Keep the marked queries, and those whose results write them as a person's name.
+
+    Add the labels as `persons`, and as `earlier_id` the group that a citation was last in.
+    """
+    rows = part[_BY_QUERY]
+    shares = rows.group_by("query_id").aggregate([("personal", "mean")])
+    personal = shares.filter(pc.field("personal_mean") >= MIN_PERSONAL_SHARE)["query_id"]
+    rows = rows.filter(pc.or_(rows["marked"], pc.is_in(rows["query_id"], personal)))
+    persons = (
+        part[_LABELS]
+        .sort_by("person")
+        .group_by(KEYS, use_threads=False)
+        .aggregate([("person", "distinct")])
+    )
+    rows = join(rows, persons, KEYS, "left_outer")
+    rows = join(rows, top(part[_EARLIER], KEYS, "date", "person_id", 1), KEYS, "left_outer")
+    return rows.rename_columns({"person_distinct": "persons", "person_id": "earlier_id"})

@@ -1,0 +1,111 @@
+"""Records from the log: the terms of each session's queries, but for those that few people typed.
+
+Sessions meet first, and then terms. Meanwhile the records wait at a `home`, a number that stands
+for the part that made them, to which the public ones among their terms are sent back.
+"""
+
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from searchjury.arrays import Column, encode, flatten, nest, offsets_of, owners, ranks
+from searchjury.flow import Flow, Part, Route, Sent, hashes
+from searchjury.keywords.records import KEYWORDS, text_keywords
+from searchjury.lists import key_numbers
+from searchjury.relational import constant, total
+from searchjury.sources import Source
+
+COLUMNS = ["search_id", "session_key", "user_key", "query"]
+
+_TYPED = Route(
+    "typed",
+    pa.schema({"session": "int64", "named": "bool", "user": "int64", "query": "string"}),
+    "session",
+)
+_WAITING = Route("waiting", pa.schema([("home", "int64"), KEYWORDS, ("times", "int64")]), "home")
+_TYPISTS = Route(
+    "typists", pa.schema({"term": "string", "person": "int64", "home": "int64"}), "term"
+)
+_PUBLIC = Route("public", pa.schema({"term": "string", "home": "int64"}), "home")
+
+
+def with_public_terms(flow: Flow, searches: Source, min_users: int) -> Flow:
+    """Return a flow of these `COLUMNS` of searches, whose next step may call `records`."""
+    typed = flow.read(searches, _typed)
+    return typed.then(partial(_sessions, min_users)).then(partial(_public_terms, min_users))
+
+
+def records(part: Part) -> pa.ListArray:
+    """Return the public terms of each of a part's sessions, sorted."""
+    public = pc.unique(part[_PUBLIC]["term"]).sort()
+    terms, offsets = flatten(part[_WAITING]["keywords"])
+    codes = pc.index_in(terms, public).fill_null(-1).to_numpy()
+    record, codes = owners(offsets)[codes >= 0], codes[codes >= 0]
+    kept = _distinct_per_list(record, codes, public, len(offsets) - 1)
+    return kept.take(np.arange(len(kept)).repeat(part[_WAITING]["times"].to_numpy()))
+
+
+def _typed(searches: pa.Table) -> Sent:
+    """Send ids as 64-bit hashes, a third of their size. A search in no session stands alone."""
+    searches = searches.filter(searches["query"].is_valid())
+    session, user = searches["session_key"], searches["user_key"]
+    columns = {
+        "session": hashes(pc.coalesce(session, searches["search_id"])),
+        "named": session.is_valid(),
+        "user": pc.if_else(user.is_valid(), hashes(user), None),
+        "query": searches["query"],
+    }
+    return _TYPED(pa.table(columns))
+
+
+def _sessions(min_users: int, part: Part) -> Sent:
+    """Send each distinct record home, and to each term enough of the people who typed it."""
+    rows = part[_TYPED]
+    rows = rows.append_column("person", _persons(rows))
+    record = key_numbers(rows, ["session", "person"])
+    queries = pc.unique(rows["query"]).sort()
+    query = pc.index_in(rows["query"], queries).to_numpy()
+    typed = _distinct_per_list(record, query, queries, record.max() + 1)
+    text, texts = encode(pc.binary_join(typed, " "))
+    keywords, home = text_keywords(texts), rows["session"][0]
+    waiting = pa.table({"keywords": keywords, "times": np.bincount(text)})
+    yield _WAITING, constant(waiting, "home", home)
+
+    person, people = encode(rows["person"])
+    of_record = np.empty(len(text), np.int64)
+    of_record[record] = person
+    words, offsets = flatten(keywords)
+    codes, vocabulary = encode(words)
+    terms, offsets = flatten(nest(codes, offsets).take(text))
+    pairs = np.unique(terms.to_numpy() * len(people) + of_record[owners(offsets)])
+    term, person = np.divmod(pairs, len(people))
+    # One of them may be the unknown person, who does not count.
+    enough = ranks(offsets_of(np.bincount(term))) <= min_users + 1
+    typists = {"term": vocabulary.take(term[enough]), "person": people.take(person[enough])}
+    yield _TYPISTS, constant(pa.table(typists), "home", home)
+
+
+def _persons(typed: pa.Table) -> Column:
+    """Return the user, else the session, else null. Who signs in was that user before, too."""
+    users = typed.group_by("session").aggregate([("user", "min")])
+    signed_in = users["user_min"].take(pc.index_in(typed["session"], users["session"]))
+    return pc.coalesce(typed["user"], signed_in, pc.if_else(typed["named"], typed["session"], None))
+
+
+def _public_terms(min_users: int, part: Part) -> Sent:
+    people = part[_TYPISTS].group_by("term").aggregate([("person", "count_distinct")])
+    public = people.filter(pc.field("person_count_distinct") >= min_users)["term"]
+    asking = total(part[_TYPISTS].select(["term", "home"]), ["term", "home"])
+    yield _PUBLIC, asking.filter(pc.is_in(asking["term"], public))
+    yield _WAITING, part[_WAITING]
+
+
+def _distinct_per_list(
+    lists: np.ndarray, codes: np.ndarray, vocabulary: pa.Array, count: int
+) -> pa.ListArray:
+    """Return the distinct words of each of `count` lists, in the order of the vocabulary."""
+    width = max(len(vocabulary), 1)
+    lists, codes = np.divmod(np.unique(lists * width + codes), width)
+    return nest(vocabulary.take(codes), offsets_of(np.bincount(lists, minlength=count)))

@@ -1,0 +1,133 @@
+"""From citations with their evidence to groups and pairs. Each step takes whole queries."""
+
+from collections.abc import Iterator
+from itertools import combinations_with_replacement, pairwise
+from zlib import crc32
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from searchjury.arrays import Ints, nest, offsets_of, ranks
+from searchjury.lists import group_rows, slices
+from searchjury.people import pairs
+from searchjury.people.cells import BLOCK_CITATIONS, EDGES, score_cells
+from searchjury.people.groups import group_names
+from searchjury.people.model import Model
+from searchjury.people.rarity import FULL_NAME
+from searchjury.people.training import SAMPLE_CITATIONS, SAMPLE_QUERIES
+from searchjury.relational import scatter
+
+KEYS = ["query_id", "doc_id"]
+_BATCH_ROWS = 4_000
+
+
+def sample(citations: pa.Table) -> pa.Table:
+    """Return the rows that models learn from: labelled ones first, then those of larger names."""
+    labelled = citations["persons"].is_valid()
+    keys = citations.select(KEYS).append_column("labelled", labelled)
+    queries = keys.group_by("query_id").aggregate([("labelled", "any"), ([], "count_all")])
+    ranked = sorted(
+        (not has_labels, -min(size, FULL_NAME), crc32(query_id.encode()), query_id)
+        for query_id, has_labels, size in zip(*queries.to_pydict().values(), strict=True)
+    )
+    chosen: dict[str, list[tuple]] = {query[-1]: [] for query in ranked[:SAMPLE_QUERIES]}
+    for row, (query_id, doc_id, has) in enumerate(zip(*keys.to_pydict().values(), strict=True)):
+        if query_id in chosen:
+            chosen[query_id].append((not has, crc32(doc_id.encode()), doc_id, row))
+    rows = [key[-1] for own in chosen.values() for key in sorted(own)[:SAMPLE_CITATIONS]]
+    return citations.take(pa.array(rows, pa.int64()))
+
+
+def group(
+    citations: pa.Table, model: Model, block_citations: int = BLOCK_CITATIONS
+) -> tuple[pa.Table, pa.Table]:
+    """Return the groups and the stored pairs of citations."""
+    citations = numbered(citations)
+    edges = pa.concat_tables(
+        [EDGES.empty_table(), *score(citations, model, block_citations=block_citations)]
+    )
+    return assemble(citations, edges, model)
+
+
+def numbered(citations: pa.Table) -> pa.Table:
+    """Return the citations in order, each with its `number` within its query."""
+    citations = citations.sort_by([(key, "ascending") for key in KEYS])
+    offsets, _ = group_rows(citations, ["query_id"])
+    return citations.append_column("number", pa.array(ranks(offsets) - 1))
+
+
+def score(
+    citations: pa.Table,
+    model: Model,
+    share: slice = slice(None),
+    block_citations: int = BLOCK_CITATIONS,
+) -> Iterator[pa.Table]:
+    """Yield a row of edges for each cell of the `numbered` citations, or for a share of them."""
+    return (score_cells(cells, model) for cells in _cells(citations, share, block_citations))
+
+
+def assemble(citations: pa.Table, edges: pa.Table, model: Model) -> tuple[pa.Table, pa.Table]:
+    """Return the groups and the stored pairs, from the `numbered` citations and all their edges."""
+    offsets, _ = group_rows(citations, ["query_id"])
+    edges = edges.sort_by("query_id")
+    fields = citations.select(
+        ["number", "doc_id", "marks", "mark_values", "earlier_id"]
+    ).to_struct_array()
+    names = citations.select(["query_id", "name"]).take(offsets[:-1])
+    names = names.append_column("citations", nest(fields, offsets))
+    names = names.append_column("edges", nest(edges["edges"], group_rows(edges, ["query_id"])[0]))
+    grouped = group_names(names, model)
+
+    chosen = _unnest(grouped, "pairs")
+    a, b = (
+        places(chosen.select(["query_id", f"doc_{end}"]).rename_columns(KEYS), citations)
+        for end in "ab"
+    )
+    described = [pairs.SCHEMA.empty_table()]
+    for start in range(0, len(chosen), _BATCH_ROWS):
+        part = slice(start, start + _BATCH_ROWS)
+        columns = {key: chosen[key][part] for key in chosen.column_names}
+        columns |= {
+            "name": citations["name"].take(a[part]),
+            "items_a": citations["items"].take(a[part]),
+            "values_a": citations["values"].take(a[part]),
+            "items_b": citations["items"].take(b[part]),
+        }
+        described.append(pairs.describe_pairs(pa.table(columns), model))
+    return _unnest(grouped, "groups"), pa.concat_tables(described)
+
+
+def _cells(citations: pa.Table, share: slice, block_citations: int) -> Iterator[pa.Table]:
+    """Yield the cells of all names, a few at a time."""
+    sides, counts = [], []
+    for start, end in pairwise(group_rows(citations, ["query_id"])[0]):
+        blocks = -((start - end) // block_citations)
+        dealt = [np.arange(start + block, end, blocks) for block in range(blocks)]
+        for left, right in combinations_with_replacement(dealt, 2):
+            sides.append((left, right[:0] if left is right else right))
+            counts.append(blocks)
+    sides, counts = sides[share], counts[share]
+    fields = citations.select(["number", "items"]).to_struct_array()
+    sizes = np.array([len(left) + len(right) for left, right in sides], np.int64)
+    for first, last in slices(offsets_of(sizes), _BATCH_ROWS):
+        cells = citations.select(["query_id", "name"]).take([s[0][0] for s in sides[first:last]])
+        for key, rows in zip(("left", "right"), zip(*sides[first:last], strict=True), strict=True):
+            lengths = np.array([len(block) for block in rows])
+            cells = cells.append_column(
+                key, nest(fields.take(np.concatenate(rows)), offsets_of(lengths))
+            )
+        yield cells.append_column("blocks", pa.array(counts[first:last]))
+
+
+def _unnest(names: pa.Table, column: str) -> pa.Table:
+    return scatter(names.rename_columns({column: "rows"}), ["query_id"]).drop_columns("group")
+
+
+def places(wanted: pa.Table, rows: pa.Table) -> Ints:
+    """Return the first of the rows that has each wanted query and document."""
+
+    def keys(table: pa.Table) -> pa.Array:
+        return pc.binary_join_element_wise(table["query_id"], table["doc_id"], "\0")
+
+    return pc.index_in(keys(wanted), keys(rows)).to_numpy()

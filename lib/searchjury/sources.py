@@ -1,0 +1,25 @@
+"""What a flow reads: an Arrow table, a Spark frame, or pieces that tasks read for themselves."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, TypeAlias
+
+import pyarrow as pa
+
+from searchjury.flow import Flow, Piece
+from searchjury.frames import Kernel, is_spark
+
+Source: TypeAlias = pa.Table | Sequence[Piece]
+
+
+def flow_beside(source: Any) -> Flow:
+    """Return an empty flow that runs where a caller's rows are: on their session, or in process."""
+    if not is_spark(source):
+        return Flow()
+    partitions = str(source.sparkSession.conf.get("spark.sql.shuffle.partitions"))
+    return Flow(source.sparkSession, int(partitions) if partitions.isdigit() else 200)
+
+
+def through(kernel: Kernel, pieces: Sequence[Piece]) -> list[Piece]:
+    """Return pieces that give what the kernel makes of each batch."""
+    return [partial(lambda piece: map(kernel, piece()), piece) for piece in pieces]
