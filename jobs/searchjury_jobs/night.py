@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import date as Date
 from datetime import timedelta
 from math import ceil
+from uuid import uuid4
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
@@ -13,7 +14,7 @@ from searchjury.flow import Flow, Part, Piece
 from searchjury_jobs.settings import Settings
 from searchjury_jobs.spark.session import parallelism
 from searchjury_jobs.store.shelf import Shelf, written
-from searchjury_jobs.store.warehouse import DataFile, Warehouse
+from searchjury_jobs.store.warehouse import SCRATCH, DataFile, Warehouse
 from searchjury_jobs.tables.base import Table
 
 
@@ -38,7 +39,10 @@ class Job:
 
 @dataclass
 class Night:
-    """One night's tables: what this run has computed so far, and else what is published."""
+    """One night's tables: what this run has computed so far, and else what is published.
+
+    Of a state table or a cache, all rows are tonight's.
+    """
 
     date: Date
     run_id: str
@@ -69,12 +73,12 @@ class Night:
         return [self.date - timedelta(back) for back in range(self.settings.window_nights)][::-1]
 
     def rows(self, table: Table, days: Iterable[Date] | None = None) -> int:
-        """Return how many rows the table has tonight, or on these days. This needs no Spark job."""
+        """Return how many rows the table has tonight, or on these days."""
         files = self._files(table) if days is None else self.warehouse.files(table, days)
         return sum(file.rows for file in files)
 
     def size(self, table: Table) -> int:
-        """Return how many bytes the table's files have tonight. This needs no Spark job."""
+        """Return how many bytes the table's files have tonight."""
         return sum(file.size for file in self._files(table))
 
     def is_small(self, amount: float, limit: float) -> bool:
@@ -82,25 +86,20 @@ class Night:
         return self.settings.spark.small_on_driver and amount <= limit
 
     def read(self, table: Table) -> DataFrame:
-        """Return the table's own columns for tonight; of a state table, all of it."""
+        """Return tonight's rows, of which there must be some, as a Spark frame."""
         return self.warehouse.staged_frame(self.spark, table.schema, self._files(table))
 
     def read_small(self, table: Table, columns: Sequence[str] | None = None) -> pa.Table:
-        """Return what `read` does as Arrow, without Spark. For tables of bounded size only."""
+        """Return tonight's rows as Arrow. For tables of bounded size only."""
         schema = pa.schema([table.schema.field(name) for name in columns or table.schema.names])
         return self.warehouse.staged_rows(schema, self._files(table))
-
-    def history(self, table: Table, days: Iterable[Date]) -> DataFrame:
-        """Return a log's or a result's committed rows on these days, with `date`."""
-        self._check(table, self.job.reads + self.job.writes)
-        return self.warehouse.frame(self.spark, table, days).select("date", *table.schema.names)
 
     def earlier_nights(self, count: int) -> list[Date]:
         """Return the last `count` complete nights before tonight, oldest first."""
         return [day for day in self.warehouse.complete_nights() if day < self.date][-count:]
 
-    def put(self, table: Table, rows: DataFrame | pa.Table) -> None:
-        """Compute and stage rows of a result. They can be read at once, and are published last.
+    def put(self, table: Table, rows: pa.Table) -> None:
+        """Stage rows of a result. They can be read at once, and are published last.
 
         Columns are taken by name. A second call adds to the first.
         """
@@ -124,7 +123,7 @@ class Night:
     def pieces(
         self, table: Table, columns: Sequence[str] | None = None, days: Iterable[Date] | None = None
     ) -> list[Piece]:
-        """Return what `read` does, or with days what `history` does, as a source for a flow."""
+        """Return tonight's rows, or those committed on these days, as a source for a flow."""
         self._check(table, self.job.reads + self.job.writes)
         files = self._files(table) if days is None else self.warehouse.files(table, days)
         names = columns or table.schema.names
@@ -139,28 +138,9 @@ class Night:
 
     def keep(self, rows: DataFrame) -> DataFrame:
         """Compute a frame once, for several uses in this run. It outlives a lost worker."""
-        return self.warehouse.keep_counted(rows, self.run_id)[0]
-
-    def cached(
-        self,
-        table: Table,
-        keys: Sequence[str],
-        rows: DataFrame,
-        compute: Callable[[DataFrame], DataFrame],
-    ) -> DataFrame:
-        """Return a cache's rows for the keys in `rows`, computing only those that it lacks.
-
-        `compute` gets one of the rows for each such key, and returns one row of the table for it.
-        """
-        self._check(table, self.job.reads)
-        names = list(keys)
-        known = self.read(table)
-        missing = rows.join(known, names, "left_anti").dropDuplicates(names)
-        # Spark would merge these few, costly rows into one task.
-        missing = missing.repartition(parallelism(self.spark))
-        files = self.warehouse.stage(table, compute(missing), self.run_id, self.date)
-        self.warehouse.commit(table, files)
-        return self.read(table).join(rows.select(names), names, "left_semi")
+        folder = self.warehouse.root / SCRATCH / self.run_id / uuid4().hex
+        rows.write.parquet(folder.spark_uri)
+        return self.spark.read.schema(rows.schema).parquet(folder.spark_pattern)
 
     def count(self, counts: Mapping[str, int]) -> None:
         """Add counts of the job's own to its row in `nights`."""

@@ -120,10 +120,7 @@ class Parser:
         parsed.reject_files += self._stage(SCRATCH, pa.concat_tables(rejects), self.night)
 
     def _stage(self, folder: str, rows: pa.Table, day: date) -> list[DataFile]:
-        if not len(rows):
-            return []
-        name, size = write_file(self.warehouse / folder / self.run_id, rows)
-        return [DataFile(f"{folder}/{self.run_id}/{name}", size, len(rows), day)]
+        return [write_file(self.warehouse, f"{folder}/{self.run_id}", rows, day)] if rows else []
 
 
 def by_day(rows: pa.Table) -> Iterator[tuple[date, pa.Table]]:

@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime
 
 import pyarrow as pa
 
-from searchjury_jobs.store.warehouse import DataFile, Warehouse, write_file
+from searchjury_jobs.store.warehouse import Warehouse, write_file
 from searchjury_jobs.tables.base import RUN_ID
 from searchjury_jobs.tables.ingest import DELIVERIES
 from searchjury_jobs.tables.nights import NIGHTS
@@ -127,7 +127,6 @@ class Journal:
         schema, files = NIGHTS.schema.append(RUN_ID), []
         for day, of_day in rows.items():
             table = pa.Table.from_pylist([asdict(row) for row in of_day], schema)
-            name, size = write_file(self.warehouse.root / NIGHTS.name / "rows", table)
-            files.append(DataFile(f"{NIGHTS.name}/rows/{name}", size, len(table), day))
+            files.append(write_file(self.warehouse.root, f"{NIGHTS.name}/rows", table, day))
         self.warehouse.commit(NIGHTS, files, self.warehouse.files(NIGHTS, rows))
         self.rows |= rows

@@ -9,7 +9,6 @@ import json
 import secrets
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import date
 from time import time
@@ -25,7 +24,7 @@ from deltalake.transaction import AddAction, RemoveAction
 from searchjury.errors import SearchjuryError, UsageError
 from searchjury_jobs.store.location import Location
 from searchjury_jobs.store.manifest import Manifest
-from searchjury_jobs.tables.base import DATE, RUN_ID, Table
+from searchjury_jobs.tables.base import RUN_ID, Table
 from searchjury_jobs.tables.nights import NIGHTS
 
 if TYPE_CHECKING:
@@ -34,8 +33,6 @@ if TYPE_CHECKING:
 SCRATCH = "_scratch"
 REPORTS = "reports"
 _ROW_GROUP_BYTES = 32 << 20
-# The keys of up to this many rows are quicker to compare on the driver than through a Spark job.
-DRIVER_ROWS = 1_200_000
 
 
 @dataclass(frozen=True)
@@ -55,16 +52,18 @@ def count_rows(files: Iterable[DataFile]) -> int:
     return sum(file.rows for file in files)
 
 
-def write_file(folder: Location, rows: pa.Table) -> tuple[str, int]:
-    """Write rows as a new Parquet file in the folder, and return its name and size."""
-    name = f"part-{uuid.uuid4().hex}.parquet"
-    with (folder / name).create() as file:
-        # Spark splits a file between its row groups.
+def write_file(
+    root: Location, folder: str, rows: pa.Table, day: date, job: str | None = None
+) -> DataFile:
+    """Write rows as a new Parquet file in a folder of the warehouse."""
+    path = f"{folder}/part-{uuid.uuid4().hex}.parquet"
+    with (root / path).create() as file:
+        # Readers share a file out by its row groups.
         group_rows = 1 + _ROW_GROUP_BYTES * len(rows) // max(rows.nbytes, 1)
         pq.write_table(
             rows, file, group_rows, compression="zstd", store_schema=False, write_statistics=False
         )
-        return name, file.tell()
+        return DataFile(path, file.tell(), len(rows), day, job)
 
 
 class Warehouse:
@@ -206,35 +205,12 @@ class Warehouse:
             raise SearchjuryError("there is no such complete night; `searchjury status` lists them")
         return found
 
-    def frame(
-        self, spark: "SparkSession", table: Table, days: Iterable[date] | None
-    ) -> "DataFrame":
-        """Return committed rows as a Spark frame, with `date`.
-
-        Spark gets the files that the Delta log lists. Replaying the log itself would cost it
-        five seconds for the first table and one for each other.
-        """
-        from pyspark.sql import functions as F
-
-        from searchjury.relational import union
-
-        by_day: dict[date, list[DataFile]] = {}
-        for file in self.files(table, days):
-            by_day.setdefault(file.day, []).append(file)
-        frames = [
-            self.staged_frame(spark, table.schema, files).withColumn(DATE.name, F.lit(day))
-            for day, files in sorted(by_day.items())
-        ]
-        return union(frames) if frames else empty_frame(spark, table.schema.append(DATE))
-
     def staged_frame(
         self, spark: "SparkSession", schema: pa.Schema, files: Sequence[DataFile]
     ) -> "DataFrame":
         """Return these columns of staged files as a Spark frame."""
         from pyspark.sql.pandas.types import from_arrow_schema
 
-        if not files:
-            return empty_frame(spark, schema)
         paths = [(self.root / file.path).spark_pattern for file in files]
         return spark.read.schema(from_arrow_schema(schema)).parquet(*paths)
 
@@ -248,17 +224,6 @@ class Warehouse:
         )
 
     # Writing
-
-    def keep_counted(self, rows: "DataFrame", run_id: str) -> tuple["DataFrame", int]:
-        """Compute a frame into files that go when the run ends. Return it, and its row count."""
-        folder = f"{SCRATCH}/{run_id}/{uuid.uuid4().hex[:8]}"
-        rows.write.parquet((self.root / folder).spark_uri)
-        kept = rows.sparkSession.read.schema(rows.schema).parquet(
-            (self.root / folder).spark_pattern
-        )
-        count = count_rows(self._written(folder, date.min, None))
-        # Spark's planner drops the joins with a frame that it knows to be empty.
-        return (kept if count else kept.limit(0)), count
 
     def discard(self, tables: Iterable[Table], run_id: str) -> None:
         """Delete all scratch files, and what the run has staged but not committed."""
@@ -277,38 +242,15 @@ class Warehouse:
                         folder.filesystem.delete_file(path)
 
     def stage(
-        self,
-        table: Table,
-        rows: "DataFrame | pa.Table",
-        run_id: str,
-        day: date | None,
-        job: str | None = None,
+        self, table: Table, rows: pa.Table, run_id: str, day: date, job: str | None = None
     ) -> list[DataFile]:
-        """Write rows into the table's folder without committing them.
-
-        They belong to `day`; where that is None, a Spark frame's own `date` column tells.
-        """
-        folder = f"{table.name}/{run_id}/{uuid.uuid4().hex[:8]}"
-        job = job if table.shared else None
-        if isinstance(rows, pa.Table):
-            if not len(rows) or day is None:
-                return []
-            rows = rows.select(table.schema.names).cast(table.schema)
-            rows = rows.append_column(RUN_ID.name, pa.repeat(run_id, len(rows)))
-            name, size = write_file(self.root / folder, rows)
-            return [DataFile(f"{folder}/{name}", size, len(rows), day, job)]
-
-        from pyspark.sql.pandas.types import from_arrow_type
-
-        types = {c.name: from_arrow_type(c.type).simpleString() for c in table.columns}
-        casts = [f"CAST(`{name}` AS {kind}) `{name}`" for name, kind in types.items()]
-        columns = [*casts, f"'{run_id}' {RUN_ID.name}"]
-        if day is None:
-            writer = rows.selectExpr(*columns, DATE.name).write.partitionBy(DATE.name)
-        else:
-            writer = rows.selectExpr(*columns).write
-        writer.parquet((self.root / folder).spark_uri)
-        return self._written(folder, day, job)
+        """Write a day's rows into the table's folder without committing them."""
+        if not len(rows):
+            return []
+        rows = rows.select(table.schema.names).cast(table.schema)
+        rows = rows.append_column(RUN_ID.name, pa.repeat(run_id, len(rows)))
+        folder = f"{table.name}/{run_id}"
+        return [write_file(self.root, folder, rows, day, job if table.shared else None)]
 
     def register(self, spark: "SparkSession", schema: str, tables: Iterable[Table]) -> None:
         """Make the tables known to Spark's catalog, in a schema whose name was checked."""
@@ -331,17 +273,6 @@ class Warehouse:
         self.check_lock()
         delta = self.create(table)
         return len(delta.vacuum(hours, dry_run=False, enforce_retention_duration=False, full=True))
-
-    def _written(self, folder: str, day: date | None, job: str | None) -> list[DataFile]:
-        def describe(info: Any) -> DataFile:
-            rows = pq.read_metadata(info.path, filesystem=self.root.filesystem).num_rows
-            path = info.path.removeprefix(f"{self.root.path}/")
-            own_day = day or date.fromisoformat(path.split("/")[-2].removeprefix("date="))
-            return DataFile(path, info.size, rows, own_day, job)
-
-        written = [i for i in (self.root / folder).files() if i.path.endswith(".parquet")]
-        with ThreadPoolExecutor(16) as pool:
-            return [file for file in pool.map(describe, written) if file.rows]
 
     def commit(self, table: Table, add: Sequence[DataFile], remove: Sequence[DataFile] = ()) -> int:
         """Add and remove files in one transaction, and return the table's version."""
@@ -375,11 +306,3 @@ class Warehouse:
         delta.create_write_transaction(actions, "append", delta.schema(), names)
         delta.update_incremental()
         return delta.version()
-
-
-def empty_frame(spark: "SparkSession", schema: pa.Schema) -> "DataFrame":
-    """Return a frame that Spark's planner knows to be empty, and so removes from a plan."""
-    from pyspark.sql.pandas.types import from_arrow_type
-
-    columns = (f"CAST(NULL AS {from_arrow_type(c.type).simpleString()}) `{c.name}`" for c in schema)
-    return spark.sql(f"SELECT {', '.join(columns)} LIMIT 0")

@@ -1,12 +1,10 @@
 """Rewrite a table's files with some rows gone or changed, and delete the files that held them."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from datetime import date
 from functools import partial
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from searchjury_jobs.store.location import Location
 from searchjury_jobs.store.warehouse import DataFile, Warehouse, count_rows, write_file
@@ -33,9 +31,7 @@ def rewrite(
 
 def _rewrite_file(root: Location, table: Table, edit: Edit, file: DataFile) -> list[DataFile]:
     schema = table.schema.append(RUN_ID).remove_metadata()
-    rows = pq.read_table(
-        (root / file.path).path, schema=schema, filesystem=root.filesystem, partitioning=None
-    )
+    rows = Warehouse(root).staged_rows(schema, [file])
     edited = edit(rows)
     if len(edited) == len(rows) and all(
         # NaN is unequal to itself, and no edit touches numbers.
@@ -46,5 +42,4 @@ def _rewrite_file(root: Location, table: Table, edit: Edit, file: DataFile) -> l
         return [file]
     if not len(edited):
         return []
-    name, size = write_file(root / table.name / "rewritten", edited)
-    return [replace(file, path=f"{table.name}/rewritten/{name}", size=size, rows=len(edited))]
+    return [write_file(root, f"{table.name}/rewritten", edited, file.day, file.job)]
