@@ -24,7 +24,7 @@ def as_ids(values: Values, field: str) -> Column:
             ids = _arrow([str(v) if isinstance(v, int | np.integer) else v for v in values])
         if ids.type != pa.string():
             ids = (ids.cast(pa.int64()) if pa.types.is_floating(ids.type) else ids).cast("string")
-    except pa.ArrowException as error:
+    except (pa.ArrowException, UnicodeError) as error:
         raise InputError(f"{field} must be text or whole numbers: {error}") from error
     if ids.null_count:
         raise InputError(
@@ -39,9 +39,11 @@ def as_numbers(values: Values, field: str) -> Floats:
     if isinstance(values, np.ndarray) and values.dtype.kind in "fiub":
         return values.astype(float, copy=False)
     try:
+        if isinstance(values, list):
+            return np.fromiter(values, float, len(values))
         numbers = whole(_arrow(values))
         numbers = numbers if numbers.type == pa.float64() else numbers.cast("double", safe=False)
-    except (pa.ArrowException, OverflowError) as error:
+    except (pa.ArrowException, OverflowError, TypeError, ValueError) as error:
         raise InputError(f"{field} must be numbers: {error}") from error
     return numbers.to_numpy(zero_copy_only=False)
 
@@ -69,7 +71,7 @@ def id_stretches(values: Values, field: str) -> tuple[list[str], Ints]:
         differs = changes(values)
     elif values.dtype == object:
         # Equal ids are mostly one object, and addresses are the quickest to compare.
-        addresses = np.frombuffer(values.tobytes(), np.intp)
+        addresses = np.frombuffer(np.ascontiguousarray(values), np.intp)
         differs = addresses[1:] != addresses[:-1]
         with suppress(TypeError, ValueError):  # `as_ids` says what is wrong with such values.
             differs = np.not_equal(values[1:], values[:-1], out=differs.copy(), where=differs)

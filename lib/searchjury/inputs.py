@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from searchjury import frames, relational
-from searchjury.arrays import Floats, Ints, whole
+from searchjury.arrays import Floats, Ints, offsets_of, whole
 from searchjury.columns import Values, as_ids, as_numbers, as_scores, grouped, id_list, id_stretches
 from searchjury.errors import InputError
 from searchjury.evaluation.checks import same_engine_twice
@@ -19,8 +19,10 @@ from searchjury.evaluation.reference import Reference
 from searchjury.formats import read_judgments, read_runs
 from searchjury.formats.fields import NATIVE
 from searchjury.formats.state import settle
-from searchjury.lists import Results, Run, rank_lists, repeats
+from searchjury.lists import Results, Run, rank_lists, repeats, slices
 from searchjury.text import fold_all
+
+_OBJECTS_AT_ONCE = 1 << 13
 
 UNNAMED = "run"
 LISTS = pa.schema(
@@ -67,8 +69,7 @@ def as_reference(judgments: Any) -> Reference:
     if _is_paths(judgments):
         return Reference.of(read_judgments(judgments))
     if _is_nested(judgments, "judgments"):
-        query_ids, offsets, doc_ids, grades = _unnest(judgments, np.ones_like)
-        given = _packed(*_lists(query_ids, offsets, doc_ids, as_numbers(grades, "grade")))
+        given = _packed(*_unnest(judgments, "grade", np.ones_like))
     else:
         given = _graded(_columns(judgments, "judgments"))
     if repeats(given.doc_ids, given.offsets).any():
@@ -161,8 +162,9 @@ def _read(run: Any, engine: str | None) -> list[Run | pa.Table]:
             raise InputError(f'the run "{name}" holds several engines')
         return [lists.set_column(0, "engine", pa.repeat(name, len(lists)))]
     if _is_nested(run, "runs"):
-        query_ids, offsets, doc_ids, scores = _unnest(run, np.negative)
-        return [_run(name, *_lists(query_ids, offsets, doc_ids, as_scores(scores, "score")))]
+        query_ids, results = _unnest(run, "score", np.negative)
+        as_scores(results.scores, "score")
+        return [_run(name, query_ids, results)]
     return [*_runs(_columns(run, "runs"), name)]
 
 
@@ -236,28 +238,31 @@ def _by_query(columns: Mapping[str, Values], numbers: Floats) -> tuple[list[str]
     return _lists(ids, offsets, columns["doc_id"], numbers)
 
 
-def _unnest(nested: Mapping[Any, Any], of_rank: Callable) -> tuple[list[str], Ints, list, list]:
-    """Return the queries, offsets, documents and numbers. `of_rank` numbers a plain list."""
-    doc_ids: list[Any] = []
-    numbers: list[Any] = []
-    offsets = [0]
-    for group in nested.values():
-        if isinstance(group, dict | Mapping):
-            numbers += group.values()
-        elif isinstance(group, list | tuple):
-            numbers += of_rank(np.arange(1, len(group) + 1)).tolist()
-        else:
-            raise InputError("each query must have a dict by document, or a list of documents")
-        doc_ids += group
-        offsets.append(len(doc_ids))
-    return id_list(list(nested), "query_id"), np.array(offsets), doc_ids, numbers
+def _unnest(nested: Mapping[Any, Any], field: str, of_rank: Callable) -> tuple[list[str], Results]:
+    """Return what `_by_query` does for dicts by document, or for lists, which `of_rank` numbers."""
+    groups = list(nested.values())
+    if not all(isinstance(group, (dict, list, tuple, Mapping)) for group in groups):
+        raise InputError("each query must have a dict by document, or a list of documents")
+    offsets, doc_ids, numbers = offsets_of(list(map(len, groups))), [], []
+    # Python's objects lie scattered, so all is done to a few while they are in the cache.
+    for first, last in slices(offsets, _OBJECTS_AT_ONCE) or [(0, 0)]:
+        ids: list[Any] = []
+        values: list[Any] = []
+        for group in groups[first:last]:
+            ids += group
+            listed = isinstance(group, (list, tuple))
+            values += of_rank(np.arange(1, len(group) + 1)).tolist() if listed else group.values()
+        doc_ids.append(whole(as_ids(ids, "doc_id")))
+        numbers.append(as_numbers(values, field))
+    query_ids = id_list(list(nested), "query_id")
+    return _lists(query_ids, offsets, pa.chunked_array(doc_ids), np.concatenate(numbers))
 
 
 def _lists(
     ids: list[str], offsets: Ints, doc_ids: Values, numbers: Floats
 ) -> tuple[list[str], Results]:
-    columns = {"doc_id": as_ids(doc_ids, "doc_id"), "number": numbers}
-    query_ids, offsets, columns = grouped(ids, offsets, columns)
+    given = {"doc_id": as_ids(doc_ids, "doc_id"), "number": numbers}
+    query_ids, offsets, columns = grouped(ids, offsets, given)
     return query_ids, Results(columns["doc_id"], offsets, columns["number"])
 
 

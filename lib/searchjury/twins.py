@@ -21,7 +21,7 @@ def twins(ids: pa.StringArray, groups: Ints) -> tuple[Ints, Ints]:
     words = _words(ids)
     if words is not None:
         later, earlier = _equal(_hashes(words, groups))
-        if all(_same(part, later, earlier) for part in (words, groups)):
+        if not len(later) or all(_same(part, later, earlier) for part in (words, groups)):
             return later, earlier
     codes, distinct = encode(ids)
     exact, _ = encode(pa.array(groups * len(distinct) + codes))

@@ -114,6 +114,14 @@ def test_dicts_give_dicts():
     assert searchjury.evaluate(judgments, runs, "RR") == {"x": {"RR": 0.5}, "y": {"RR": 0.125}}
 
 
+def test_a_query_with_no_grade_is_not_judged():
+    judgments = {"q": {"a": 1, "b": None}, "blank": {"a": None}, "empty": {}}
+    assert searchjury.evaluate(judgments, {"q": ["b", "a"]}, ["RR", "NumQ"]) == {
+        "RR": 0.5,
+        "NumQ": 1,
+    }
+
+
 def test_every_measure_takes_empty_lists_and_queries_with_nothing_relevant():
     names = [f"{name}@{0.5 if name == 'IPrec' else 5}" for name in DEFINITIONS]
     values = searchjury.evaluate({"q": {"a": 0}}, {"q": []}, names)
@@ -137,7 +145,13 @@ def test_a_run_that_shares_no_query_is_an_error_with_ids_from_both_sides(files):
         (RUN.assign(doc_id=None), "doc_id is missing"),
         (RUN.assign(query_id=1.5), "text or whole numbers"),
         (RUN[:0], "no results"),
+        (RUN.assign(query_id=pd.NA), "query_id is missing"),
+        (RUN.assign(engine=["a", np.nan, *"b" * (len(RUN) - 2)]), "engine is missing"),
         ({"q": 1}, "dict by document"),
+        ({}, "no results"),
+        ({"q": {"a": None}}, "score is missing"),
+        ({"q": {"a": "high"}}, "score must be numbers"),
+        ({"q": {"\ud800": 1}}, "text or whole numbers"),
         ([RUN[:1].assign(engine="x")] * 2, "same engine name"),
     ],
 )

@@ -1,9 +1,9 @@
 """Runs in memory: every engine on every judged query."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain, count, repeat
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +17,9 @@ from searchjury.measures import JudgedLists, Measure
 
 WHOLE = "all"
 
+T = TypeVar("T")
+R = TypeVar("R")
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -29,20 +32,25 @@ class Grid:
     def of(cls, runs: Sequence[Run], reference: Reference, depth: int | None = None) -> "Grid":
         """Judge runs, and cut their lists at this depth."""
         numbers = dict(zip(reference.query_ids.to_pylist(), count()))
-        parts = in_slices(
-            lambda first, last: [_judge(run, reference, numbers) for run in runs[first:last]],
-            offsets_of([len(run.results.doc_ids) for run in runs]),
-        )
-        lists = {}
-        for run, (judged, repeats) in zip(runs, chain.from_iterable(parts), strict=True):
+        sizes = [len(run.results.doc_ids) for run in runs]
+        found, lists = _each(lambda run: _judge(run, reference, numbers), runs, sizes), {}
+        for run, (judged, repeats) in zip(runs, found, strict=True):
             warn_of_repeats(run.engine, run.repeats + repeats)
             lists[run.engine] = judged.top(depth)
         return cls(reference.query_ids, lists)
 
     def values(self, measures: Sequence[Measure]) -> "Values":
         """Score every list."""
-        cube = np.array([[measure(own) for own in self.lists.values()] for measure in measures])
-        return Values(measures, list(self.lists), self.query_ids, cube)
+        lists = list(self.lists.values())
+        sizes = [len(own.grade) for own in lists]
+        scores = _each(lambda own: [measure(own) for measure in measures], lists, sizes)
+        return Values(measures, list(self.lists), self.query_ids, np.array(scores).swapaxes(0, 1))
+
+
+def _each(work: Callable[[T], R], items: Sequence[T], sizes: list[int]) -> list[R]:
+    """Return the work's result for each item, from as many threads as their sizes are worth."""
+    parts = in_slices(lambda first, last: list(map(work, items[first:last])), offsets_of(sizes))
+    return list(chain.from_iterable(parts))
 
 
 def _judge(run: Run, reference: Reference, numbers: dict[str, int]) -> tuple[JudgedLists, int]:
