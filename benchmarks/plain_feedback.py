@@ -10,8 +10,7 @@ import sys
 from pathlib import Path
 
 from searchjury.feedback.clickmodel import DEPTH, ClickModel
-from searchjury_jobs.settings import Settings
-from searchjury_jobs.spark.session import spark_session
+from tuned_spark import tuned_session
 
 SCHEMAS = {
     "searches": "search_id string, timestamp timestamp, engine string, query string, "
@@ -173,7 +172,7 @@ def grading(model: ClickModel) -> list[tuple[str, str]]:
 
 def main(source: Path, warehouse: Path) -> None:
     size = sum(f.stat().st_size * (5 if f.suffix == ".gz" else 1) for f in source.glob("*/*"))
-    with spark_session(Settings(), size, warehouse / "spark.log") as spark:
+    with tuned_session(size, warehouse / "spark.log") as spark:
 
         def run(steps: list[tuple[str, str]]) -> None:
             for step, sql in steps:

@@ -92,11 +92,10 @@ def write_trec(folder, judgments, runs, gzip=False):
 
 def spark_for(shape, folder):
     """Return the context of a session that is set up for runs of this shape."""
-    from searchjury_jobs.settings import Settings
-    from searchjury_jobs.spark.session import spark_session
+    from tuned_spark import tuned_session
 
     results = shape.engines * shape.queries * shape.depth
-    return spark_session(Settings(), 30 * results, folder / "spark.log")
+    return tuned_session(30 * results, folder / "spark.log")
 
 
 def in_spark(session, folder, judgments, runs):

@@ -10,7 +10,7 @@ def spark(tmp_path_factory):
     from searchjury_jobs.settings import Settings
     from searchjury_jobs.spark.session import spark_session
 
-    with spark_session(Settings(), 0, tmp_path_factory.mktemp("spark") / "spark.log") as session:
+    with spark_session(Settings(), tmp_path_factory.mktemp("spark") / "spark.log") as session:
         yield session
 
 

@@ -10,9 +10,8 @@ from uuid import uuid4
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
-from searchjury.flow import Flow, Part, Piece
+from searchjury.flow import Flow, Part, Piece, parallelism
 from searchjury_jobs.settings import Settings
-from searchjury_jobs.spark.session import parallelism
 from searchjury_jobs.store.shelf import Shelf, written
 from searchjury_jobs.store.warehouse import SCRATCH, DataFile, Warehouse
 from searchjury_jobs.tables.base import Table
@@ -116,9 +115,9 @@ class Night:
         """Return an empty flow for so many rows. If they fit in one part, it runs in process."""
         if self.is_small(rows, part_rows):
             return Flow()
-        # More parts than needed keep a cluster's cores busy, as long as none gets too small.
-        parts = max(rows / part_rows, min(parallelism(self.spark), 8 * rows / part_rows), 2)
-        return Flow(self.spark, ceil(parts))
+        # Whole waves of tasks keep all cores busy, as long as no part gets too small.
+        needed, wave = rows / part_rows, parallelism(self.spark)
+        return Flow(self.spark, max(min(wave * ceil(needed / wave), ceil(8 * needed)), 2))
 
     def pieces(
         self, table: Table, columns: Sequence[str] | None = None, days: Iterable[Date] | None = None

@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from searchjury.errors import GateClosed, UsageError, unknown
 from searchjury.formats.fields import LOGS
-from searchjury_jobs.ingest.files import InputFile, list_input, no_data
+from searchjury_jobs.ingest.files import list_input, no_data
 from searchjury_jobs.ingest.job import OUTCOMES, Ingest
 from searchjury_jobs.ingest.ledger import Ledger
 from searchjury_jobs.night import Job
@@ -50,10 +50,10 @@ def run_nightly(
         ingests = only is None or "ingest" in only
         ingest = Ingest(ledger, files, warehouse, run_id, days[0]) if ingests else None
         state = [file for file in files if file.folder not in LOGS]
-        size, log = _data_bytes(warehouse, files, ingest, days, settings), log_file(root)
+        log = log_file(root)
         try:
             with (
-                session_on_demand(settings, size, log, (input, root)) as session,
+                session_on_demand(settings, log, (input, root)) as session,
                 _Progress(total=len(days) * (len(jobs) + ingests)) as progress,
             ):
                 state_hash = digest([(f.name, f.size, f.modified) for f in state])
@@ -141,23 +141,6 @@ def _earliest_night(warehouse: Warehouse, settings: Settings) -> date:
     if horizon is None:
         return date.min
     return date.fromisoformat(horizon) + timedelta(settings.window_nights - 1)
-
-
-def _data_bytes(
-    warehouse: Warehouse,
-    files: Sequence[InputFile],
-    ingest: Ingest | None,
-    days: Sequence[date],
-    settings: Settings,
-) -> int:
-    """Return about how many bytes of text a night of this run works on."""
-    window = [days[-1] - timedelta(back) for back in range(settings.window_nights)]
-    stored = sum(f.size for log in (SEARCHES, EVENTS) for f in warehouse.files(log, window))
-    new_logs = (
-        [r.tally.file for r in ingest.readings if r.tally.file.folder in LOGS] if ingest else []
-    )
-    state = [file for file in files if file.folder not in LOGS]
-    return 3 * stored + sum(file.text_bytes(file.size) for file in new_logs + state)
 
 
 def _create_tables(

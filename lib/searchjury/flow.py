@@ -125,6 +125,12 @@ class Flow:
         return replace(self, sent=(*self.sent, parcels))
 
 
+def parallelism(spark: Any) -> int:
+    """Return into how many tasks a session cuts its work."""
+    partitions = str(spark.conf.get("spark.sql.shuffle.partitions"))
+    return int(partitions) if partitions.isdigit() else 200
+
+
 def hashes(*columns: Column) -> Ints:
     """Return a hash of each row of the columns, which is the same in every task of a run."""
     named = {f"c{number}": column for number, column in enumerate(columns)}

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import pyarrow as pa
 
-from searchjury.flow import Flow, Piece
+from searchjury.flow import Flow, Piece, parallelism
 from searchjury.frames import Kernel, is_spark
 
 Source: TypeAlias = pa.Table | Sequence[Piece]
@@ -16,8 +16,7 @@ def flow_beside(source: Any) -> Flow:
     """Return an empty flow that runs where a caller's rows are: on their session, or in process."""
     if not is_spark(source):
         return Flow()
-    partitions = str(source.sparkSession.conf.get("spark.sql.shuffle.partitions"))
-    return Flow(source.sparkSession, int(partitions) if partitions.isdigit() else 200)
+    return Flow(source.sparkSession, parallelism(source.sparkSession))
 
 
 def through(kernel: Kernel, pieces: Sequence[Piece]) -> list[Piece]:

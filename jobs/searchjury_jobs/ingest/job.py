@@ -9,6 +9,7 @@ from itertools import pairwise
 import pyarrow as pa
 
 from searchjury.errors import GateClosed
+from searchjury.flow import parallelism
 from searchjury.formats.fields import LOGS
 from searchjury.formats.reader import engine_names
 from searchjury_jobs.ingest.files import FOLDERS, InputFile, read_options
@@ -19,7 +20,7 @@ from searchjury_jobs.ingest.rejects import put_rejects
 from searchjury_jobs.ingest.state import replace_state
 from searchjury_jobs.ingest.tally import Tally, problems
 from searchjury_jobs.night import Job, Night
-from searchjury_jobs.spark.session import on_executors, parallelism
+from searchjury_jobs.spark.session import on_executors
 from searchjury_jobs.store.manifest import Manifest
 from searchjury_jobs.store.privacy import Privacy
 from searchjury_jobs.store.warehouse import DataFile, Warehouse

@@ -1,4 +1,4 @@
-"""The Spark session: the platform's own, or a local one set up for the size of the data."""
+"""The Spark session: the platform's own, or a local one."""
 
 import os
 import pickle
@@ -14,6 +14,7 @@ import pyarrow as pa
 from platformdirs import user_log_path
 from pyspark.sql import SparkSession
 
+from searchjury.flow import parallelism
 from searchjury_jobs.settings import Settings
 from searchjury_jobs.settings.load import digest
 from searchjury_jobs.spark import jars
@@ -23,8 +24,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _PLATFORMS = {"SPARK_REMOTE", "PYSPARK_GATEWAY_PORT"}
-_SMALL_BYTES = 8 << 20
-_PARTITION_BYTES = 128 << 20
+_QUICK_COMPILER = "-XX:TieredStopAtLevel=1"
 
 # Results and stored files depend on these, so they hold in any session.
 _REQUIRED = {
@@ -49,14 +49,14 @@ appender.file.layout.pattern = %d %p %c{1}: %m%n%ex
 
 @contextmanager
 def spark_session(
-    settings: Settings, data_bytes: int, log: Path, places: Sequence[Location] = ()
+    settings: Settings, log: Path, places: Sequence[Location] = ()
 ) -> Iterator[SparkSession]:
-    """Yield a session for about this much data. One that was already running is left running."""
+    """Yield a session. One that was already running is left running."""
     stores = [place for place in places if not place.is_local]
     with ExitStack() as stack:
         spark = SparkSession.getActiveSession()
         if spark is None:
-            spark = _start(settings, data_bytes, log, stack, s3=bool(stores))
+            spark = _start(settings, log, stack, s3=bool(stores))
             stack.callback(spark.stop)
         for key, value in (_REQUIRED | (stores[0].hadoop_conf if stores else {})).items():
             if (before := spark.conf.get(key, None)) is None:
@@ -69,13 +69,11 @@ def spark_session(
 
 @contextmanager
 def session_on_demand(
-    settings: Settings, data_bytes: int, log: Path, places: Sequence[Location]
+    settings: Settings, log: Path, places: Sequence[Location]
 ) -> Iterator[Callable[[], SparkSession]]:
     """Yield what gives a `spark_session`. A local one starts at its first use."""
     with ExitStack() as stack:
-        session = cache(
-            lambda: stack.enter_context(spark_session(settings, data_bytes, log, places))
-        )
+        session = cache(lambda: stack.enter_context(spark_session(settings, log, places)))
         # YARN takes an application that starts no session for failed.
         given = settings.spark.master or settings.spark.conf or _PLATFORMS & os.environ.keys()
         if given or SparkSession.getActiveSession():
@@ -83,12 +81,6 @@ def session_on_demand(
         else:
             jars.java()
         yield session
-
-
-def parallelism(spark: SparkSession) -> int:
-    """Return into how many tasks the session cuts its work."""
-    partitions = str(spark.conf.get("spark.sql.shuffle.partitions"))
-    return int(partitions) if partitions.isdigit() else 200
 
 
 def on_executors(
@@ -116,9 +108,7 @@ def log_file(warehouse: Location) -> Path:
     return log
 
 
-def _start(
-    settings: Settings, data_bytes: int, log: Path, stack: ExitStack, *, s3: bool
-) -> SparkSession:
+def _start(settings: Settings, log: Path, stack: ExitStack, *, s3: bool) -> SparkSession:
     master = settings.spark.master
     builder = SparkSession.builder.appName("searchjury")
     conf = settings.spark.properties
@@ -148,7 +138,7 @@ def _start(
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     if conf.get("spark.master", chosen["spark.master"]).startswith("local"):
         os.environ["PYSPARK_PYTHON"] = sys.executable
-        chosen |= _embedded(data_bytes, java_options)
+        chosen |= _embedded(java_options)
     # A team's own jars and Java options are added to ours.
     for key, separator in (("spark.jars", ","), ("spark.driver.extraJavaOptions", " ")):
         if key in conf:
@@ -157,9 +147,9 @@ def _start(
         return builder.config(map=dict(chosen | conf)).getOrCreate()
 
 
-def _embedded(data_bytes: int, java_options: str) -> dict[str, str]:
+def _embedded(java_options: str) -> dict[str, str]:
     cores = os.cpu_count() or 1
-    conf = {
+    return {
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.ui.enabled": "false",
@@ -169,13 +159,10 @@ def _embedded(data_bytes: int, java_options: str) -> dict[str, str]:
         "spark.executorEnv.MALLOC_MMAP_THRESHOLD_": str(32 << 20),
         "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(256 << 20),
         "spark.driver.memory": f"{_driver_megabytes(cores)}m",
-        "spark.sql.shuffle.partitions": str(cores * (1 + data_bytes // (cores * _PARTITION_BYTES))),
-        "spark.driver.extraJavaOptions": f"{java_options} -XX:+UseParallelGC",
+        "spark.sql.shuffle.partitions": str(cores),
+        # The JVM only moves parcels, so its optimising compiler would cost more than it saves.
+        "spark.driver.extraJavaOptions": f"{java_options} -XX:+UseParallelGC {_QUICK_COMPILER}",
     }
-    if data_bytes < _SMALL_BYTES:
-        # On little data, compiling code costs more than running it slowly.
-        conf["spark.driver.extraJavaOptions"] += " -XX:TieredStopAtLevel=1"
-    return conf
 
 
 def _driver_megabytes(cores: int) -> int:

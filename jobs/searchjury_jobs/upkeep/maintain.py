@@ -65,16 +65,15 @@ def _expire(
 
 
 def _compact(warehouse: Warehouse, tables: list[Table], settings: Settings) -> Iterator[str]:
-    scattered, size = {}, 0
+    scattered = {}
     for table in tables:
         small = [file for file in warehouse.files(table) if file.size < _SMALL_FILE_BYTES]
         per_partition = Counter((file.day, file.job) for file in small)
         if days := {day for (day, _), count in per_partition.items() if count >= _SMALL_FILES}:
             scattered[table] = days
-            size += sum(file.size for file in small if file.day in days)
     if not scattered:
         return
-    with spark_session(settings, size, log_file(warehouse.root), [warehouse.root]) as spark:
+    with spark_session(settings, log_file(warehouse.root), [warehouse.root]) as spark:
         for table, days in scattered.items():
             before = len(warehouse.files(table))
             warehouse.optimize(spark, table, days)
