@@ -5,14 +5,17 @@ import shutil
 import tarfile
 from datetime import date
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from searchjury_jobs.store.journal import JOB_NAMES
 from searchjury_jobs.store.manifest import FORMAT_VERSION
+from searchjury_jobs.store.privacy import Privacy
 from searchjury_jobs.tables import all_tables
-from searchjury_jobs.tables.ingest import SEARCHES
+from searchjury_jobs.tables.ingest import DOCUMENTS, SEARCHES
 from searchjury_jobs.upkeep import forget
+from searchjury_jobs.upkeep.rewrite import rewrite
 from shop import Shop, click, day, search
 from support import ROOT, assert_same_results, cli, snapshot
 
@@ -115,6 +118,21 @@ def test_the_forgotten_are_in_no_file_and_do_not_come_back(
     assert files_that_hold(shop.root, "secret") == []
     scores = shop.rows("query_metrics", "engine", "reference", "measure", "query_id", "value")
     assert [row for row in scores if row[1] == "judgments"] == judged
+
+
+def test_forgetting_again_erases_a_document_that_stands_under_its_mark(shop):
+    pages = [{"doc_id": "page-a", "title": "Open"}, {"doc_id": "page-b", "title": "Secret"}]
+    shop.write("documents/d.jsonl", pages)
+    shop.nightly(only="ingest")
+    privacy = Privacy(shop.warehouse.secret().decode())
+    privacy.tombstones["document"] = privacy.keys(pa.array(["page-b"])).to_pylist()
+    rewrite(shop.warehouse, DOCUMENTS, privacy.mask_documents)
+    assert len(shop.rows("documents")) == 2 and ("page-b",) not in shop.rows("documents", "doc_id")
+
+    shop.run("forget", "--document", "page-b")
+
+    assert shop.rows("documents", "title") == [("Open",)]
+    assert files_that_hold(shop.root, "secret") == []
 
 
 @pytest.mark.parametrize(

@@ -5,18 +5,18 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from searchjury.arrays import flatten
+from searchjury.arrays import Bools, Column, flatten
 from searchjury.formats.records import marks
+from searchjury.relational import among
 from searchjury_jobs.settings import Settings
 from searchjury_jobs.spark.session import log_file, on_executors, spark_session
 from searchjury_jobs.store.journal import mark_delivery, new_run_id
 from searchjury_jobs.store.manifest import Manifest
-from searchjury_jobs.store.privacy import Privacy
+from searchjury_jobs.store.privacy import FORGOTTEN, Privacy
 from searchjury_jobs.store.warehouse import REPORTS, SCRATCH, Warehouse
 from searchjury_jobs.tables import all_tables
 from searchjury_jobs.tables.base import Table
@@ -53,12 +53,12 @@ class Erasure:
         keeps_places = table.kind != "result" and table is not DOCUMENTS
         for name, values in self.values.items():
             if values and name in rows.column_names and not (keeps_places and name == "doc_id"):
-                rows = rows.filter(~_among(rows[name], values))
+                rows = rows.filter(~_held(rows[name], values))
         if table is QUERY_TRAFFIC and self.query_texts:
-            typed = _among(rows["query"], self.query_texts)
+            typed = _held(rows["query"], self.query_texts)
             rows = _put(rows, "query", pc.if_else(typed, rows["query_id"], rows["query"]))
         if table is PERSON_GROUPS and self.people:
-            tainted = _among(rows["person_id"], self.people)
+            tainted = _held(rows["person_id"], self.people)
             rows = _put(rows, "label", pc.if_else(tainted, None, rows["label"]))
         return self.privacy.mask_documents(rows) if documents else rows
 
@@ -79,7 +79,9 @@ def forget(
     keys = {kind: bury(kind, ids.get(kind, ())) for kind in ("user", "session", "document")}
     erasure = Erasure(privacy)
     _trace_people(warehouse, erasure, keys["user"], keys["session"])
-    _trace_documents(warehouse, erasure, set(ids.get("document", ())))
+    # A document that was forgotten before may still have rows under its mark.
+    marked = {FORGOTTEN + key for key in keys["document"]}
+    _trace_documents(warehouse, erasure, {*ids.get("document", ()), *marked})
     bury("search", sorted(erasure.values["search_id"]))
     yield "Tombstones are written: no later ingest stores these again."
 
@@ -90,7 +92,7 @@ def forget(
     with ExitStack() as stack:
         spread: Spread = map
         if size > _DRIVER_BYTES:
-            spark = stack.enter_context(spark_session(settings, size, log, [warehouse.root]))
+            spark = stack.enter_context(spark_session(settings, log, [warehouse.root]))
             spread = partial(on_executors, spark)
         for table in tables:
             gone, days = rewrite(warehouse, table, partial(erasure.edit, table), spread)
@@ -116,11 +118,11 @@ def _trace_people(
         searches |= _lookup(warehouse, log, "search_id", user_key=users)
         searches |= _lookup(warehouse, log, "search_id", session_key=sessions)
     queries = _lookup(warehouse, SEARCHES, "query_id", search_id=searches)
-    queries -= _kept(warehouse, "query_id", queries, searches)
+    queries -= _lookup(warehouse, SEARCHES, "query_id", gone=searches, query_id=queries)
     for table in (QUERIES, JUDGMENTS, RUNS):
         queries -= _lookup(warehouse, table, "query_id", query_id=queries)
     texts = _lookup(warehouse, SEARCHES, "query", search_id=searches)
-    erasure.query_texts = texts - _kept(warehouse, "query", texts, searches)
+    erasure.query_texts = texts - _lookup(warehouse, SEARCHES, "query", gone=searches, query=texts)
     their_sessions = _lookup(warehouse, SEARCHES, "session_key", search_id=searches)
     erasure.values |= {
         # Per-user sums are keyed by the session, or the search, where there is no user.
@@ -137,26 +139,23 @@ def _trace_documents(warehouse: Warehouse, erasure: Erasure, documents: set[str]
     own = warehouse.read(KEYWORD_RECORDS, columns=["keywords"], where={"doc_id": documents})
     keywords = set(flatten(own["keywords"])[0].to_pylist())
     for rows in warehouse.scan(KEYWORD_RECORDS, ["doc_id", "keywords"]) if keywords else ():
-        others = flatten(rows["keywords"].filter(~_among(rows["doc_id"], documents)))[0]
-        keywords -= set(others.filter(_among(others, keywords)).to_pylist())
+        others = flatten(rows["keywords"].filter(~_held(rows["doc_id"], documents)))[0]
+        keywords -= set(others.filter(_held(others, keywords)).to_pylist())
     erasure.values |= dict.fromkeys(("doc_id", "doc_a", "doc_b"), documents)
     erasure.values |= dict.fromkeys(("keyword", "related"), keywords)
 
 
-def _lookup(warehouse: Warehouse, table: Table, column: str, **where: set[str]) -> set[str]:
+def _lookup(
+    warehouse: Warehouse, table: Table, column: str, gone: set[str] | None = None, **where: set[str]
+) -> set[str]:
+    """Return the column's values in the rows that match, but for the searches that are gone."""
     ((key, values),) = where.items()
     found: set[str] = set()
-    for rows in warehouse.scan(table, list({key, column})) if values else ():
-        found.update(pc.unique(rows[column].filter(_among(rows[key], values))).to_pylist())
-    return found - {None}
-
-
-def _kept(warehouse: Warehouse, column: str, values: set[str], gone: set[str]) -> set[str]:
-    """Return the values that some search which stays has in this column."""
-    found: set[str] = set()
-    for rows in warehouse.scan(SEARCHES, ["search_id", column]) if values else ():
-        stays = _among(rows[column], values) & ~_among(rows["search_id"], gone)
-        found.update(pc.unique(rows[column].filter(stays)).to_pylist())
+    columns = {key, column, *(["search_id"] if gone else [])}
+    for rows in warehouse.scan(table, list(columns)) if values else ():
+        rows = among(rows, key, list(values))
+        rows = rows.filter(~_held(rows["search_id"], gone)) if gone else rows
+        found.update(pc.unique(rows[column]).drop_null().to_pylist())
     return found
 
 
@@ -174,9 +173,10 @@ def _rewrite_reports(warehouse: Warehouse, settings: Settings) -> int:
     return len(days)
 
 
-def _among(column: Any, values: set[str]) -> Any:
+def _held(column: Column, values: set[str]) -> Bools:
+    """Mark the cells that have one of the values."""
     return marks(pc.is_in(column, pa.array(list(values), pa.string())))
 
 
-def _put(rows: pa.Table, name: str, values: Any) -> pa.Table:
+def _put(rows: pa.Table, name: str, values: Column) -> pa.Table:
     return rows.set_column(rows.column_names.index(name), name, values)
