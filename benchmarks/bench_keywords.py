@@ -9,6 +9,7 @@ related  The whole job, and then `searchjury related` against importing pandas.
 
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,13 +18,13 @@ import pyarrow.parquet as pq
 from pyspark.ml.fpm import FPGrowth
 from pyspark.sql import functions as F
 
-from harness import SEARCHJURY, options, show, time_call, time_command
+from harness import SEARCHJURY, options, race, show, time_call, time_command
 from searchjury.arrays import nest, offsets_of
-from searchjury.keywords.counting import count_keywords
-from searchjury.keywords.mining import suggest
+from searchjury.keywords.counting import Records, count_keywords
+from searchjury.keywords.mining import SUGGESTIONS, suggest
 from searchjury.keywords.options import Options
-from searchjury_jobs.settings import Settings
-from searchjury_jobs.spark.session import spark_session
+from searchjury.sources import flow_beside
+from tuned_spark import tuned_session
 
 MINSUP = 0.08
 KEYWORDS, TOPICS, TOPIC_KEYWORDS = 50_000, 300, 30
@@ -48,9 +49,10 @@ def synthetic_records(size, seed):
 
 def our_rules(records, _size, together):
     every_rule = Options("published", suggestions=KEYWORDS, min_together=together)
-    vocabulary = count_keywords(records, KEYWORDS)
-    minsups = np.full(KEYWORDS, MINSUP)
-    return suggest(records, vocabulary, minsups, every_rule).select("keyword", "related", "support")
+    records = Records(records, flow_beside(records))
+    vocabulary, minsups = count_keywords(records, KEYWORDS), np.full(KEYWORDS, MINSUP)
+    rules = suggest(records, vocabulary, minsups, every_rule).frame(SUGGESTIONS)
+    return rules.select("keyword", "related", "support")
 
 
 def fp_growth_rules(records, size, together):
@@ -85,7 +87,7 @@ def compare(spark, folder, size, seed):
 
 
 def time_rules(folder, size, seed):
-    with spark_session(Settings(), 100 * size, folder / "spark.log") as spark:
+    with tuned_session(100 * size, folder / "spark.log") as spark:
         compare(spark, folder / "warm-up", 20_000, seed)
         rules, ours, peer = compare(spark, folder / "timed", size, seed)
     show(f"{rules:,} rules from {size:,} records", ours, "FPGrowth", peer)
@@ -101,13 +103,14 @@ def time_related(folder, size, seed):
     night = time_command(nightly)
     print(f"ingest and keywords: {night.seconds:.1f} s, {night.peak_megabytes:.0f} MB")
 
-    def best(command):
-        return min((time_command(command) for _ in range(5)), key=lambda timing: timing.seconds)
-
-    pandas = best([sys.executable, "-c", "import pandas"])
+    records = documents["keywords"].to_pylist()
     for words in (["keyword 50"], ["keyword 50", "keyword 1"]):
-        ours = best([SEARCHJURY, "related", *warehouse, *words])
-        hits = sum(set(words) <= set(record) for record in documents["keywords"].to_pylist())
+        commands = (
+            [SEARCHJURY, "related", *warehouse, *words],
+            [sys.executable, "-c", "import pandas"],
+        )
+        ours, pandas = race(*(partial(time_command, command) for command in commands), seconds=5)
+        hits = sum(set(words) <= set(record) for record in records)
         assert f": {hits} hits" in ours.result, "the hits differ"
         show(f"related, {len(words)} of {size:,} records' keywords", ours, "import pandas", pandas)
 

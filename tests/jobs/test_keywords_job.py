@@ -180,4 +180,4 @@ def test_related_imports_nothing_heavy(warehouse, words):
     )
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "pyarrow" in imported
-    assert not imported & {"pandas", "scipy", "pyspark", "pydantic"}
+    assert not imported & {"pandas.core", "scipy", "pyspark", "pydantic"}

@@ -1,5 +1,6 @@
 """The `searchjury` command. Each sub-command is a module here with a click `command`."""
 
+import gc
 from importlib import import_module
 from typing import Any
 
@@ -32,8 +33,14 @@ class _LazyGroup(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
-        module = f"{__name__}.{name.replace('-', '_')}"
-        return import_module(module).command if name in COMMANDS else None
+        if name not in COMMANDS:
+            return None
+        # Imports make many objects, and no garbage for the collector to find among them.
+        gc.disable()
+        try:
+            return import_module(f"{__name__}.{name.replace('-', '_')}").command
+        finally:
+            gc.enable()
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

@@ -8,6 +8,7 @@ import click
 
 from searchjury.errors import SearchjuryError
 from searchjury_jobs.cli.options import DAYS, warehouse_options
+from searchjury_jobs.cli.startup import prepare_process
 from searchjury_jobs.store.warehouse import Warehouse
 from searchjury_jobs.views.suggestions import Answer, look_up, mined_sources
 
@@ -32,6 +33,7 @@ def command(
 
     `narrowed` is the hits left by adding the suggestion with AND, `widened` those given by OR.
     """
+    prepare_process()
     day = warehouse.chosen_nights(days)[-1]
     sources = [mined for mined in mined_sources(warehouse, day) if source in (None, mined.name)]
     if not sources:

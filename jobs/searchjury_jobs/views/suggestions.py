@@ -1,25 +1,25 @@
-"""Suggestions for one keyword or several, read from a warehouse.
-
-Arrow imports pandas, which takes longer than a look-up, as soon as it converts a Python value or
-is asked for `to_numpy`. Only the last resort, cutting up an unknown word, does either.
-"""
+"""Suggestions for one keyword or several, read from a warehouse."""
 
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from searchjury.arrays import whole
 from searchjury.keywords import roc
 from searchjury.keywords.options import Options
 from searchjury.keywords.rules import Rules
+from searchjury.lists import in_threads
+from searchjury.relational import where
 from searchjury.text import fold
-from searchjury_jobs.store.warehouse import Warehouse
+from searchjury_jobs.store.warehouse import DataFile, Warehouse
 from searchjury_jobs.tables.base import TEXTS, Table
 from searchjury_jobs.tables.keywords import (
     KEYWORD_HITS,
@@ -60,11 +60,11 @@ class MinedSource:
         if not keywords or len(known) < len(keywords):
             return None
         if len(keywords) > 1:
-            return self._mine_together(keywords, whole(known["keyword"]))
+            return self._mine_together(keywords)
         rows = self._read(RELATED_KEYWORDS, keyword=keywords).select(COLUMNS).sort_by("rank")
         return Answer(self.name, keywords, known["hits"][0].as_py(), rows.to_pylist())
 
-    def _mine_together(self, keywords: list[str], wanted: pa.Array) -> Answer:
+    def _mine_together(self, keywords: list[str]) -> Answer:
         """Treat the records that hold all the keywords as one keyword's, in the same band."""
         matching = self._records_with(keywords)
         size = len(matching)
@@ -74,29 +74,35 @@ class MinedSource:
             [("hits", "descending"), ("keyword", "ascending")]
         )
         others = pc.list_flatten(matching)
-        others = others.filter(pc.invert(pc.is_in(others, wanted)))
-        places = _numbers(pc.index_in(others, vocabulary["keyword"]).drop_null())
+        others = others.filter(pc.invert(pc.is_in(others, pa.array(keywords))))
+        places = pc.index_in(others, vocabulary["keyword"]).drop_null().to_numpy()
         related, together = np.unique(places, return_counts=True)
-        hits, related_hits = np.full(len(related), size), _numbers(vocabulary["hits"])[related]
+        hits, related_hits = np.full(len(related), size), vocabulary["hits"].to_numpy()[related]
         rules = Rules(np.zeros_like(related), related, together, hits, related_hits, self.records)
         curves = self._read(KEYWORD_ROC)
         minsups = roc.thresholds(curves, hits) if len(curves) else roc.ALL_NEG
         best, ranks = rules.suggestions(minsups, self.options)
-        names = np.array([vocabulary["keyword"][n].as_py() for n in best.related], dtype=object)
+        names = vocabulary["keyword"].take(best.related).to_numpy()
         columns = ranks, names, best.together, best.widened_hits, best.support, best.lift
         rows = zip(*(column.tolist() for column in columns), strict=True)
         return Answer(self.name, keywords, size, [dict(zip(COLUMNS, r, strict=True)) for r in rows])
 
     def _records_with(self, keywords: list[str]) -> pa.ChunkedArray:
-        # As hexadecimal bytes, no keyword can be read as SQL.
-        tests = [f"array_has(keywords, X'{word.encode().hex()}'::TEXT)" for word in keywords]
-        tests += [f"date = '{self.day}'", f"source = '{self.name}'"]
-        sql = f"SELECT keywords FROM {KEYWORD_RECORDS.name} WHERE {' AND '.join(tests)}"
-        return self.warehouse.query(sql, KEYWORD_RECORDS).read_all()["keywords"].cast(TEXTS)
+        """Scan the night's records. Keywords are compared as their numbers in each dictionary."""
+        root, coded = self.warehouse.root, ["source", "keywords.list.element"]
 
-    def _read(self, table: Table, **where: Any) -> pa.Table:
+        def scan(file: DataFile) -> list[pa.Array]:
+            path = (root / file.path).path
+            with pq.ParquetFile(path, filesystem=root.filesystem, read_dictionary=coded) as stored:
+                groups = (stored.read_row_group(n, coded) for n in range(stored.num_row_groups))
+                return [_holding(keywords, self.name, rows) for rows in groups]
+
+        files = [(file,) for file in self.warehouse.files(KEYWORD_RECORDS, [self.day])]
+        return pa.chunked_array(chain.from_iterable(in_threads(scan, files)), TEXTS)
+
+    def _read(self, table: Table, **values: Any) -> pa.Table:
         return self.warehouse.read(
-            table, [self.day], table.schema.names, {"source": self.name} | where
+            table, [self.day], table.schema.names, {"source": self.name} | values
         )
 
 
@@ -124,13 +130,18 @@ def _readings(words: list[str]) -> Iterator[list[str]]:
     phrase = " ".join(words)
     if len(words) > 1:
         yield [phrase]
-    from searchjury.keywords.records import FUNCTION_WORDS, text_keywords
+    # Its HTML parser takes longer to import than the first two readings take.
+    from searchjury.keywords.records import text_keywords
 
-    if phrase.isascii() and phrase.replace(" ", "").isalnum():
-        yield [word for word in phrase.split() if word not in FUNCTION_WORDS.split()]
-    else:
-        yield text_keywords(pa.array([phrase]))[0].as_py()
+    yield text_keywords(pa.array([phrase]))[0].as_py()
 
 
-def _numbers(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    return np.from_dlpack(whole(column).cast(pa.int64()))
+def _holding(keywords: list[str], source: str, records: pa.Table) -> pa.Array:
+    """Return the records of the source that hold all the keywords."""
+    lists = whole(records["keywords"])
+    words, offsets = lists.values, lists.offsets.to_numpy()
+    wanted = pc.index_in(pa.array(keywords), words.dictionary).fill_null(-1).to_numpy()
+    places = np.flatnonzero(np.isin(words.indices.to_numpy(), wanted, kind="sort"))
+    holders, counts = np.unique(offsets.searchsorted(places, "right") - 1, return_counts=True)
+    found = where(records.take(holders[counts == len(keywords)]), source=source)
+    return whole(found["keywords"].cast(TEXTS))
