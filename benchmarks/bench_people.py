@@ -8,6 +8,7 @@ large: a night with one name of 20,000 citations among 2,000 small ones.
 
 import tempfile
 from collections import Counter
+from datetime import date
 from functools import partial, reduce
 from operator import mul
 from pathlib import Path
@@ -19,18 +20,18 @@ from pyspark.sql import functions as F
 from splink import DuckDBAPI, Linker, SettingsCreator, block_on
 
 from harness import SEARCHJURY, options, show, time_call, time_command
-from searchjury.people.cells import BLOCK_CITATIONS
+from searchjury.flow import Flow, parallelism
 from searchjury.people.certainty import STARTING_CHANCES, Certainty
 from searchjury.people.items import pack
 from searchjury.people.learned import Learned
 from searchjury.people.linkage import EDGE
 from searchjury.people.rarity import Background
-from searchjury_jobs.people import steps
-from searchjury_jobs.settings import Settings
-from searchjury_jobs.spark.session import spark_session
+from searchjury_jobs.people.grouping import EDGES, edge_pieces
 from searchjury_jobs.store.location import Location
-from searchjury_jobs.store.warehouse import Warehouse
+from searchjury_jobs.store.shelf import Shelf
+from searchjury_jobs.store.warehouse import DataFile, Warehouse
 from searchjury_jobs.tables.people import PERSON_GROUPS
+from tuned_spark import tuned_session
 
 COMMON = 200
 """How many phrases belong to no person, and turn up under every name."""
@@ -80,10 +81,8 @@ def write_evidence(folder, rng, sizes):
             ):
                 flat[name] += values
             items = [(kind, f"item {key}") for kind, key in [*items, ("cited", keys["host"][0])]]
-            place = {"name": str(query_id), "number": number, "blocks": -(size // -BLOCK_CITATIONS)}
-            packed.append(
-                {"query_id": str(query_id), "items": pack(dict.fromkeys(items, 0.2))[0]} | place
-            )
+            place = {"query_id": str(query_id), "doc_id": f"{number:06}", "name": str(query_id)}
+            packed.append(place | {"items": pack(dict.fromkeys(items, 0.2))[0]})
     folder.mkdir()
     tables = {"lists": pa.Table.from_pylist(rows), "packed": pa.Table.from_pylist(packed)}
     for name, table in (tables | {"flat": pa.table(flat)}).items():
@@ -92,9 +91,13 @@ def write_evidence(folder, rng, sizes):
 
 
 def ours(spark, folder, sizes, model):
-    citations = spark.read.parquet(str(folder / "packed.parquet"))
+    shelf, tasks = Shelf(Location.of(folder), "", date.min, ""), parallelism(spark)
+    file = DataFile(
+        "packed.parquet", (folder / "packed.parquet").stat().st_size, sum(sizes), date.min
+    )
+    cells = Flow(spark, tasks).read(edge_pieces(shelf, [file], model, tasks), EDGES).collect()
     best, starts = np.zeros(sum(sizes)), np.cumsum([0, *sizes])
-    for cell in steps.score_cells(citations, model).toArrow().to_pylist():
+    for cell in cells[EDGES].to_pylist():
         edges = np.frombuffer(cell["edges"], EDGE)
         for end in "ab":
             np.maximum.at(best, starts[int(cell["query_id"])] + edges[end], edges["confidence"])
@@ -166,7 +169,7 @@ def pair_step(work, rng, scale):
         side(folder, sizes)
         return time_call(partial(side, folder, sizes))
 
-    with spark_session(Settings(), 1 << 27, work / "spark.log") as spark:
+    with tuned_session(1 << 27, work / "spark.log") as spark:
         peers = {"Spark self-join": timed(partial(self_join, spark))}
         models = {"certainty": Certainty(), "learned": Learned.shipped(Background())}
         methods = {name: timed(partial(ours, spark, model=m)) for name, m in models.items()}

@@ -155,7 +155,7 @@ def _score_lists(night: Night, results: Results, labels: str | None, validated: 
     engines = survey.judged_engines
     sampled = survey.chosen[: reliability.sample_size(engines) if engines > 1 else 0]
 
-    flow = flow_for(night, [*LIST_TABLES, *REFERENCES.values()])
+    flow = flow_for(night, [*LIST_TABLES, QUERIES, *REFERENCES.values()])
     flow = reading(night, RUN_SOURCES, flow)
     flow = flow.read(night.pieces(RESULT_LISTS), partial(survey.crowd.send, _SHOWN))
     references = {}

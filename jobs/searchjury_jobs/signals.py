@@ -25,7 +25,7 @@ ONE_TASK_GRAPH = 10_000_000
 """A graph of more documents and links than this is ranked by joins."""
 STEPS_PER_ACTION = 4
 
-# A term of a document takes about as much memory in a step as this many bytes of stored lists.
+# A term or a link takes about as much memory in a step as this many bytes of stored lists.
 _TERM_BYTES = 12
 
 
@@ -55,7 +55,7 @@ def run(night: Night) -> None:
 
     if size.links:
         graph = size.links + night.rows(DOCUMENTS)
-        flow = flow_for(night, LIST_TABLES, 4 * _TERM_BYTES * graph)
+        flow = flow_for(night, LIST_TABLES, _TERM_BYTES * graph)
         if night.is_small(graph, ONE_TASK_GRAPH):
             scores = links.scores_in_one_task(flow, corpus)
         else:

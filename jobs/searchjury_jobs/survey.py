@@ -13,6 +13,7 @@ from searchjury.frames import Kernel
 from searchjury.relational import among, constant, join, total, union, where
 from searchjury_jobs.night import Night
 from searchjury_jobs.shared_steps import PART_ROWS, route
+from searchjury_jobs.tables.base import Table
 from searchjury_jobs.tables.evaluate import ENGINE_TRAFFIC
 from searchjury_jobs.tables.feedback import RESULT_LISTS
 from searchjury_jobs.tables.ingest import JUDGMENTS, QUERIES, RUNS
@@ -125,9 +126,10 @@ def _survey(choose: Kernel, most_lists: int, part: Part) -> Sent:
 
 
 def _no_shared_query(night: Night, engine: str) -> Exception:
-    runs = night.read(RUNS)
-    asked, judged = (
-        rows.select("query_id").distinct().orderBy("query_id").limit(3).toArrow()["query_id"]
-        for rows in (runs.where(runs["engine"] == engine), night.read(JUDGMENTS))
-    )
-    return no_shared_query(engine, asked, judged)
+    def first_ids(table: Table, **values: str) -> pa.Array:
+        batches = (rows for piece in night.pieces(table, ["query_id", *values]) for rows in piece())
+        return pa.concat_arrays(
+            [pc.unique(where(b, **values)["query_id"]).sort()[:3] for b in batches]
+        )
+
+    return no_shared_query(engine, first_ids(RUNS, engine=engine), first_ids(JUDGMENTS))

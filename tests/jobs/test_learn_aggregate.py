@@ -2,6 +2,7 @@ import json
 from datetime import date
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 from pydantic import ValidationError
 
@@ -17,6 +18,7 @@ from searchjury_jobs.tables.ingest import FEATURES, JUDGMENTS, RUNS
 from searchjury_jobs.tables.learn import RULES
 from searchjury_jobs.tables.models import MODEL_VALIDATION, MODELS
 from searchjury_jobs.tables.signals import SIGNALS
+from searchjury_jobs.voting import as_evidence
 from support import cli
 
 VOTERS, GRADES = simulate({"bm25": 3, "other": 3, "logged": 2, "signal": 0.5}, queries=40)
@@ -211,3 +213,14 @@ def test_explain_shows_the_rules_that_placed_each_result(spark, tmp_path):
 
     night(ENGINES, date(2026, 1, 2))
     assert "have changed" in cli("explain", "q35", *warehouse, "--date", "2026-01-01").stdout
+
+
+def test_a_querys_searches_do_not_depend_on_how_its_lists_are_batched():
+    lists = [
+        {"engine": "e", "query_id": "q", "doc_ids": doc_ids, "searches": searches}
+        for doc_ids, searches in [(["a"], 2), ([], 5)]
+    ]
+    rows = pa.Table.from_pylist(lists, RESULT_LISTS.schema)
+    for batches in ([rows], [rows[:1], rows[1:]]):
+        evidence = pa.concat_tables(as_evidence(RESULT_LISTS, batch) for batch in batches)
+        assert evidence["searches"].to_pylist() == [2]

@@ -1,4 +1,6 @@
+from dataclasses import replace
 from datetime import date, timedelta
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -7,6 +9,8 @@ import pytest
 
 from searchjury.changes.cells import COUNTS
 from searchjury.changes.find import PAST, Headline, find_changes
+from searchjury.crowd import Crowd
+from searchjury.flow import Flow
 from searchjury.measures import parse
 
 PLACE = pa.schema(
@@ -180,3 +184,28 @@ def test_quiet_nights_seldom_raise_an_alarm():
         alarms += [rows.verdict.isin(["worse", "better"]).any() for rows in nights(lists)]
     assert len(alarms) == 20
     assert sum(alarms) <= 2
+
+
+def test_a_crowded_query_is_dealt_to_all_parts_and_moves_as_it_does_in_one(spark):
+    rng = np.random.default_rng(5)
+    lists = [
+        shown(night, query, rank, int(rng.integers(1, 9)), segment)
+        for night, query, rank in product(range(2), range(4), range(1, 6))
+        for segment in ("web", "app")
+    ]
+    grades = pa.table({"query_id": ["q0", "q1", "q2"], "doc_id": ["good"] * 3, "grade": [1.0] * 3})
+    headline = Headline(
+        parse("RR"), "judgments", grades, pa.Table.from_pylist(lists, LISTS), day(0)
+    )
+    past = pd.DataFrame(columns=PAST).astype({"same_queries": float})
+    crowded = replace(headline, crowd=Crowd(["q1", "q3"]))
+
+    expected, found = (
+        find_changes(day(1), own, [], past, 0.02, flow).sort_values(
+            ["segment", "query_id"], ignore_index=True
+        )
+        for own, flow in [(headline, Flow()), (crowded, Flow(spark, 3))]
+    )
+
+    assert expected.queries.max() == 3
+    pd.testing.assert_frame_equal(found, expected, atol=1e-12)

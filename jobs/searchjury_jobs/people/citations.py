@@ -17,15 +17,17 @@ from searchjury.relational import join, top
 from searchjury.sources import through
 from searchjury_jobs import caches
 from searchjury_jobs.night import Night
-from searchjury_jobs.shared_steps import LIST_TABLES, flow_for, route, run_to_scratch
+from searchjury_jobs.shared_steps import LIST_TABLES, ROW_BYTES, flow_for, route, run_to_scratch
 from searchjury_jobs.store.warehouse import DataFile, count_rows
 from searchjury_jobs.tables.base import TEXTS
 from searchjury_jobs.tables.feedback import RESULT_LISTS
-from searchjury_jobs.tables.ingest import PEOPLE
+from searchjury_jobs.tables.ingest import DOCUMENTS, PEOPLE
 from searchjury_jobs.tables.people import PAGE_EVIDENCE, PERSON_GROUPS
 
 KEYS = ["query_id", "doc_id"]
 PART_CITATIONS = 2_000
+_KEYS_PER_CITATION = 100
+"""So many rows of ids take the memory of one citation's evidence."""
 NAMED_LISTS = pa.unify_schemas([RESULT_LISTS.schema, NAMED])
 
 _POOLED = NAMED.append(pa.field("doc_id", pa.string()))
@@ -56,18 +58,24 @@ def named_lists(night: Night, names: Sequence[Piece]) -> list[Piece]:
 def store_citations(night: Night, lists: Sequence[Piece]) -> list[DataFile]:
     """Return files of `CITATIONS`, each with whole queries. Only new pages are read."""
     secret = night.warehouse.secret()
-    flow = flow_for(night, LIST_TABLES).read(lists, _place).then(_pool)
+    flow = flow_for(night, LIST_TABLES, ROW_BYTES * night.rows(DOCUMENTS))
+    flow = flow.read(lists, _place).then(_pool)
     flow = flow.read(caches.document_keys(night), _DOCUMENTS)
     files = run_to_scratch(night, flow, partial(_with_keys, secret), _RESULTS)
     if not files:
         return []
     results = night.shelf.pieces(files, _RESULTS)
-    flow = night.flow(count_rows(files), PART_CITATIONS)
-    read = partial(evidence.read_pages, secret=secret)
-    caches.fill(night, flow, PAGE_EVIDENCE, results, _RESULTS, read)
+    count, cached = count_rows(files), night.rows(PAGE_EVIDENCE)
+    flow = night.flow(count + cached / _KEYS_PER_CITATION, PART_CITATIONS)
+    caches.fill(
+        night, flow, PAGE_EVIDENCE, results, _RESULTS, partial(evidence.read_pages, secret=secret)
+    )
 
-    flow = flow.read(results, _BY_CONTENT).read(night.pieces(PAGE_EVIDENCE), _EVIDENCE)
     earlier = night.earlier_nights(night.settings.people.memory_nights)
+    keys = night.rows(PEOPLE) + night.rows(PERSON_GROUPS, earlier)
+    # Joining is lighter work than reading pages or scoring pairs.
+    flow = night.flow(count + cached + keys / _KEYS_PER_CITATION, 5 * PART_CITATIONS)
+    flow = flow.read(results, _BY_CONTENT).read(night.pieces(PAGE_EVIDENCE), _EVIDENCE)
     flow = flow.then(_with_evidence).read(night.pieces(PEOPLE), _LABELS)
     flow = flow.read(night.pieces(PERSON_GROUPS, _EARLIER.schema.names, earlier), _EARLIER)
     return run_to_scratch(night, flow, _citations, CITATIONS)

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from searchjury.arrays import flatten, owners
 from searchjury.flow import Flow, Part, Piece, Route, Sent
 from searchjury.people import cells
+from searchjury.people.model import Model
 from searchjury.people.steps import assemble, numbered, sample, score
 from searchjury.people.training import Choice, choose_model
 from searchjury.relational import join, total
@@ -25,14 +26,13 @@ from searchjury_jobs.people.citations import (
     store_citations,
 )
 from searchjury_jobs.shared_steps import LIST_TABLES, flow_for, reading, route
+from searchjury_jobs.store.shelf import Shelf
 from searchjury_jobs.store.warehouse import DataFile, count_rows
 from searchjury_jobs.tables.models import MODEL_VALIDATION, MODELS
 from searchjury_jobs.tables.people import CITATION_PAIRS, PERSON_COVERAGE, PERSON_GROUPS
 
-_CITATIONS, _EDGES = (
-    Route("citations", CITATIONS, "query_id"),
-    Route("edges", cells.EDGES, "query_id"),
-)
+EDGES = Route("edges", cells.EDGES, "query_id")
+_CITATIONS = Route("citations", CITATIONS, "query_id")
 _CANDIDATES = Route("candidates", pa.schema(map(CITATIONS.field, [*KEYS, "persons"])))
 _SAMPLE = Route("sample", pa.schema(map(CITATIONS.field, [*KEYS, "persons", "name", "items"])))
 _SCORED = pa.schema(map(CITATIONS.field, [*KEYS, "name", "items"]))
@@ -50,21 +50,28 @@ def group_results(night: Night, names: Sequence[Piece]) -> None:
     choice = choose_model(rows, night.settings.people.method)
     model = choice.model
 
+    def put(part: Part) -> Sent:
+        groups, pairs = assemble(numbered(part[_CITATIONS]), part[EDGES], model)
+        return [shelf.put(PERSON_GROUPS, groups), shelf.put(CITATION_PAIRS, pairs)]
+
+    flow = flow.read(edge_pieces(shelf, files, model, flow.parts), EDGES)
+    night.run(flow.read(shelf.pieces(files, CITATIONS), _CITATIONS).then(put))
+    _put_coverage(night, lists)
+    _record(night, choice)
+
+
+def edge_pieces(shelf: Shelf, files: Sequence[DataFile], model: Model, tasks: int) -> list[Piece]:
+    """Return the pair step as a source. Tasks read the same large file, and share its cells."""
+
     def edges(file: DataFile, share: slice) -> Iterator[pa.Table]:
         return score(numbered(*shelf.whole(file, _SCORED)), model, share)
 
-    def put(part: Part) -> Sent:
-        groups, pairs = assemble(numbered(part[_CITATIONS]), part[_EDGES], model)
-        return [shelf.put(PERSON_GROUPS, groups), shelf.put(CITATION_PAIRS, pairs)]
-
-    # Each of several tasks reads a large name's file, and scores its share of the cells.
-    shares = {file: min(flow.parts, 1 + file.rows // PART_CITATIONS) for file in files}
-    scored = [
-        partial(edges, f, slice(n, None, step)) for f, step in shares.items() for n in range(step)
+    shares = {file: min(tasks, 1 + file.rows // PART_CITATIONS) for file in files}
+    return [
+        partial(edges, file, slice(share, None, count))
+        for file, count in shares.items()
+        for share in range(count)
     ]
-    night.run(flow.read(scored, _EDGES).read(shelf.pieces(files, CITATIONS), _CITATIONS).then(put))
-    _put_coverage(night, lists)
-    _record(night, choice)
 
 
 def _sample(flow: Flow, keys: Sequence[Piece], citations: Sequence[Piece]) -> pa.Table:
