@@ -6,7 +6,7 @@ import lightgbm
 import numpy as np
 
 import searchjury
-from harness import options, show, time_call
+from harness import options, picked, show, time_call
 from searchjury import measures
 from searchjury.boosting.scaling import BINS
 
@@ -63,6 +63,6 @@ def growth(rows, rng):
 
 if __name__ == "__main__":
     chosen = options(__doc__)
-    for name, case in {"rankboost": against_lightgbm, "growth": growth}.items():
-        if name in (chosen.only or [name]):
-            case(int(1_000_000 * chosen.scale), np.random.default_rng(chosen.seed))
+    cases = {"rankboost": against_lightgbm, "growth": growth}
+    for name in picked(chosen.only, cases)[0]:
+        cases[name](int(1_000_000 * chosen.scale), np.random.default_rng(chosen.seed))

@@ -8,6 +8,7 @@ import json
 import sys
 import tempfile
 from functools import partial
+from math import ceil
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,16 @@ import pyarrow.parquet as pq
 
 import searchjury
 from harness import SEARCHJURY, options, picked, race, show, time_call, time_command, time_warm
-from synthetic_runs import SHAPES, as_dict, held_as, in_spark, spark_for, synthetic, write_trec
+from synthetic_runs import (
+    QUICKER,
+    SHAPES,
+    as_dict,
+    held_as,
+    in_spark,
+    spark_for,
+    synthetic,
+    write_trec,
+)
 
 # Ours, trec_eval's and ranx's names.
 MEASURES = {
@@ -177,25 +187,31 @@ def scoring(session, folder, judgments, runs):
     from searchjury.flow import Flow, Route
     from searchjury.inputs import JUDGMENTS, LISTS, as_judgments, as_lists
     from searchjury.measures import resolve
-    from searchjury_jobs.spark.session import parallelism
+    from searchjury_jobs.shared_steps import PART_ROWS, ROW_BYTES
 
     in_spark(session, folder, judgments, runs)
-    folder, parts = Path(tempfile.mkdtemp(dir=folder)), parallelism(session)
+    folder = Path(tempfile.mkdtemp(dir=folder))
     lists = Route("lists", pa.schema(list(LISTS)[:3]), "query_id")
     grades, scorer = Route("grades", JUDGMENTS, "query_id"), Scorer(resolve(MEASURES))
-    flow = Flow(session, parts)
+    pieces, weight = {}, 0
     for route, rows in (lists, as_lists(runs)), (grades, as_judgments(judgments)):
-        path, columns = folder / route.name, route.schema.names
-        pq.write_table(rows, path, row_group_size=len(rows) // parts + 1)
-        groups = range(pq.read_metadata(path).num_row_groups)
-        flow = flow.read([partial(row_group, path, columns, group) for group in groups], route)
+        path = folder / route.name
+        pq.write_table(rows, path, row_group_size=ceil(len(rows) / 4))
+        numbers = range(pq.read_metadata(path).num_row_groups)
+        pieces[route] = [partial(row_group, path, route.schema.names, n) for n in numbers]
+        weight += len(rows) + path.stat().st_size / ROW_BYTES
+    # As many parts as the job would make.
+    flow = Flow(session, max(2, ceil(weight / PART_ROWS)))
 
     def score(part):
         values = scorer.query_values(scorer.score(part[lists], {"judgments": part[grades]}))
         pq.write_to_dataset(values, folder / "ours")
         return []
 
-    ours = time_call(lambda: flow.then(score).collect())
+    def step():
+        flow.read(pieces[lists], lists).read(pieces[grades], grades).then(score).collect()
+
+    ours = time_call(step)
     peer = time_call(lambda: session.sql(SPARK_SQL).write.parquet(str(folder / "sql")))
     values = (by_key(pq.read_table(folder / side)) for side in ("ours", "sql"))
     np.testing.assert_allclose(*values, atol=1e-9)
@@ -224,17 +240,19 @@ def main(seed, scale, only, folder):
     for case in (one_run, compare):
         if case.__name__ in cases:
             case(seed, folder)
-    sides = {"spark": on_spark, "scoring": scoring}
-    chosen = [("spark", name) for name in names if name not in ("small", "gzip")]
-    chosen = [
-        each for each in [*chosen, ("scoring", "wide")] if each[0] in cases and each[1] in names
+    on_session = [
+        ("spark", on_spark, name, shape.scaled(QUICKER.get(name, 1)))
+        for name, shape in shapes.items()
+        if "spark" in cases and name not in ("small", "gzip")
     ]
-    if chosen:
+    if "scoring" in cases and "wide" in shapes:
+        on_session.append(("scoring", scoring, "wide", shapes["wide"]))
+    if on_session:
         with spark_for(SHAPES["wide"].scaled(scale), folder) as session:
-            for case, name in chosen:
-                sides[case](session, folder, *shapes[name].scaled(0.02).make(seed))
-                ours, peer = sides[case](session, folder, *shapes[name].make(seed))
-                show(f"evaluate, {case}, {name}, {shapes[name]}", ours, "Spark SQL", peer)
+            for case, sides, name, shape in on_session:
+                sides(session, folder, *shape.scaled(0.1).make(seed))
+                ours, peer = sides(session, folder, *shape.make(seed))
+                show(f"evaluate, {case}, {name}, {shape}", ours, "Spark SQL", peer)
 
 
 if __name__ == "__main__":

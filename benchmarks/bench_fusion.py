@@ -1,8 +1,8 @@
 """Time fusion by RRF beside ranx, a plain Python loop and plain Spark SQL, on synthetic runs.
 
-The loop is many times as fast as ranx, so ranx runs only on the wide shape's files.
---only takes interfaces (files, dicts, pandas, arrow, spark, ranx) and shapes (deep, wide,
-long_ids, non_ascii, gzip).
+The loop is many times as fast as ranx, which runs once: on files, in the wide shape's full size.
+--only takes that case (ranx), interfaces (files, dicts, pandas, arrow, spark) and shapes (deep,
+wide, long_ids, non_ascii, gzip).
 """
 
 import inspect
@@ -17,7 +17,7 @@ import pyarrow as pa
 
 import searchjury
 from harness import SEARCHJURY, options, picked, show, time_call, time_command
-from synthetic_runs import SHAPES, as_dict, held_as, in_spark, spark_for, write_trec
+from synthetic_runs import QUICKER, SHAPES, as_dict, held_as, in_spark, spark_for, write_trec
 
 
 def plain_rrf(runs):
@@ -81,14 +81,21 @@ def as_frame(fused):
     return columns
 
 
-def on_files(work, folder, paths, peers):
+def on_files(work, folder, paths, peer_name, script):
     outputs = folder / "ours", folder / "theirs"
     ours = time_command([SEARCHJURY, "fuse", *paths, "--method", "rrf", "-o", outputs[0]])
+    peer = time_command([sys.executable, "-c", script, outputs[1], *paths])
     names = ["query_id", "Q0", "doc_id", "rank", "score", "tag"]
-    for name, script in peers.items():
-        peer = time_command([sys.executable, "-c", script, outputs[1], *paths])
-        check_same(*(duckdb.read_csv(path, sep=" ", header=False, names=names) for path in outputs))
-        show(work, ours, name, peer)
+    check_same(*(duckdb.read_csv(path, sep=" ", header=False, names=names) for path in outputs))
+    show(work, ours, peer_name, peer)
+
+
+def against_ranx(seed, shape, folder):
+    # ranx compiles its kernels on first use, and keeps them.
+    _, *few = write_trec(folder, *shape._replace(queries=10).make(seed))
+    time_command([sys.executable, "-c", RANX, folder / "theirs", *few])
+    _, *paths = write_trec(folder, *shape.make(seed))
+    on_files(f"fuse, files, wide, {shape}", folder, paths, "ranx", RANX)
 
 
 def in_python(work, interface, runs):
@@ -119,28 +126,25 @@ def on_spark(session, folder, judgments, runs):
 
 
 def main(seed, scale, only, folder):
-    interfaces = ["files", "ranx", "dicts", "pandas", "arrow"]
-    cases, names = picked(only, [*interfaces, "spark"], [n for n in SHAPES if n != "small"])
-    shapes = {name: SHAPES[name].scaled(scale) for name in names}
+    interfaces = ["files", "dicts", "pandas", "arrow"]
+    cases, names = picked(only, [*interfaces, "spark", "ranx"], [n for n in SHAPES if n != "small"])
+    shapes = {name: SHAPES[name].scaled(scale * QUICKER.get(name, 1)) for name in names}
     for name, shape in shapes.items() if set(cases) & set(interfaces) else ():
         judgments, runs = shape.make(seed)
-        peers = {"a Python loop": PLAIN} if "files" in cases else {}
-        if "ranx" in cases and name == "wide":
-            # ranx compiles its kernels on first use, and keeps them.
-            _, *few = write_trec(folder, *shape._replace(queries=10).make(seed))
-            time_command([sys.executable, "-c", RANX, folder / "theirs", *few])
-            peers["ranx"] = RANX
-        if peers:
-            _, *paths = write_trec(folder, judgments, runs, shape.gzip)
-            on_files(f"fuse, files, {name}, {shape}", folder, paths, peers)
-        for interface in ("dicts", "pandas", "arrow"):
-            if interface in cases and not shape.gzip:
-                in_python(f"fuse, {interface}, {name}, {shape}", interface, runs)
+        for interface in (each for each in interfaces if each in cases):
+            work = f"fuse, {interface}, {name}, {shape}"
+            if interface == "files":
+                _, *paths = write_trec(folder, judgments, runs, shape.gzip)
+                on_files(work, folder, paths, "a Python loop", PLAIN)
+            elif not shape.gzip:
+                in_python(work, interface, runs)
+    if "ranx" in cases and "wide" in names:
+        against_ranx(seed, SHAPES["wide"].scaled(scale), folder)
     if "spark" in cases:
         with spark_for(SHAPES["wide"].scaled(scale), folder) as session:
             for name, shape in shapes.items():
                 if not shape.gzip:
-                    on_spark(session, folder, *shape.scaled(0.02).make(seed))
+                    on_spark(session, folder, *shape.scaled(0.1).make(seed))
                     ours, peer = on_spark(session, folder, *shape.make(seed))
                     show(f"fuse, spark, {name}, {shape}", ours, "Spark SQL", peer)
 

@@ -47,6 +47,8 @@ SHAPES = {
     "non_ascii": Shape(4, 5000, 100, 20, "non_ascii"),
     "gzip": Shape(4, 5000, 100, 20, gzip=True),
 }
+# The scales at which slow cases take the shapes, so that all run in a quarter of an hour.
+QUICKER = {"wide": 0.25, "long_ids": 0.5, "non_ascii": 0.5, "gzip": 0.5}
 
 
 def synthetic(seed, engines, queries, depth, judged, ids="short"):
