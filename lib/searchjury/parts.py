@@ -9,6 +9,7 @@ import pyarrow as pa
 from searchjury import frames, inputs
 from searchjury.errors import InputError
 from searchjury.flow import Flow, Part, Route, Sent
+from searchjury.sources import flow_beside
 
 _GRADES = Route("grades", inputs.JUDGMENTS, "query_id")
 _RESULTS = pa.schema(
@@ -38,9 +39,7 @@ def each_part(runs: Any, judgments: Any, step: Callable[[pa.Table, pa.Table], Se
     if not in_spark(runs):
         return Flow().read(inputs.as_lists(runs), lambda lists: step(lists, judgments))
 
-    spark, routes = inputs.kind_of(runs).sparkSession, []
-    partitions = str(spark.conf.get("spark.sql.shuffle.partitions"))
-    flow = Flow(spark, int(partitions) if partitions.isdigit() else 200)
+    flow, routes = flow_beside(inputs.kind_of(runs)), []
     for engine, run in (inputs.named_runs(runs) or {inputs.UNNAMED: runs}).items():
         if not frames.is_spark(run):
             raise InputError(f'the run "{engine}" is no Spark frame, though the first run is')

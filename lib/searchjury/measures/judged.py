@@ -76,7 +76,8 @@ class JudgedLists:
 
     def where(self, kept: Bools) -> "JudgedLists":
         """Return the lists with only these results judged. Ranks stay."""
-        at = kept.nonzero()[0]
+        (places,) = kept.nonzero()
+        at = places if len(places) < len(kept) else slice(None)
         owner, rank, grade = self.owner[at], self.rank[at], self.grade[at]
         return JudgedLists(self.lengths, owner, rank, grade, self.query, self.ideal)
 
