@@ -186,7 +186,7 @@ def large_night(work, rng, scale):
             "bcdfghjklm"[int(digit)] + "ao"[i % 2] for i, digit in enumerate(f"{number:03}")
         ).title()
 
-    sizes = [round(20_000 * scale)] + [10] * round(2_000 * scale)
+    sizes = [round(20_000 * scale)] + [4] * round(2_000 * scale)
     rows, persons = [], {}
     for number, size in enumerate(sizes):
         name = f"Kelly {spelt(number)}"
