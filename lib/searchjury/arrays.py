@@ -65,3 +65,17 @@ def encode(ids: Column) -> tuple[Ints, pa.Array]:
     """Return a number for each id, counted in order of first appearance, and the distinct ids."""
     encoded = whole(ids).dictionary_encode(null_encoding="encode")
     return encoded.indices.to_numpy().astype(np.int64), encoded.dictionary
+
+
+def encode_within(groups: Ints, ids: Column) -> tuple[Ints, int]:
+    """Return what `encode` does for pairs of a group's number and an id, and how many differ."""
+    codes, distinct = encode(ids)
+    numbers, pairs = encode(pa.array(groups * len(distinct) + codes))
+    return numbers, len(pairs)
+
+
+def bytes_of(texts: pa.StringArray) -> tuple[NDArray[np.uint8], NDArray[np.int32]]:
+    """Return the texts' bytes end to end, without a copy, and their offsets."""
+    _, bounds, data = texts.buffers()
+    offsets = np.frombuffer(bounds, np.int32, len(texts) + 1, 4 * texts.offset)
+    return np.frombuffer(data, np.uint8, offsets[-1] - offsets[0], offsets[0]), offsets - offsets[0]

@@ -15,6 +15,7 @@ from searchjury.arrays import (
     Floats,
     Ints,
     encode,
+    encode_within,
     lengths_of,
     nest,
     offsets_of,
@@ -158,8 +159,7 @@ def key_numbers(rows: pa.Table, keys: Sequence[str]) -> Ints:
     """Return a number for each row's keys, counted from 0 in order of first appearance."""
     numbers, _ = encode(rows[keys[0]])
     for key in keys[1:]:
-        codes, distinct = encode(rows[key])
-        numbers, _ = encode(pa.array(numbers * len(distinct) + codes))
+        numbers, _ = encode_within(numbers, rows[key])
     return numbers
 
 

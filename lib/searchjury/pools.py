@@ -14,6 +14,7 @@ from searchjury.arrays import (
     Floats,
     Ints,
     encode,
+    encode_within,
     flatten,
     lengths_of,
     offsets_of,
@@ -278,10 +279,7 @@ def _number_documents(results: pa.Array, offsets: Ints) -> tuple[Ints, Ints]:
     numbers, count = np.empty(len(results), np.int64), 0
     for first, last in slices(offsets):
         start, end = offsets[first], offsets[last]
-        codes, distinct = encode(results[start:end])
-        codes, distinct = encode(
-            pa.array(owners(offsets[first : last + 1]) * len(distinct) + codes)
-        )
+        codes, distinct = encode_within(owners(offsets[first : last + 1]), results[start:end])
         numbers[start:end] = codes + count
-        count += len(distinct)
+        count += distinct
     return numbers, np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1))

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 import pyarrow as pa
 
-from searchjury.arrays import Ints, encode
+from searchjury.arrays import Ints, bytes_of, encode_within
 
 # Arrow's hash table is the faster way for longer ids.
 _MAX_WORDS = 8
@@ -23,9 +23,7 @@ def twins(ids: pa.StringArray, groups: Ints) -> tuple[Ints, Ints]:
         later, earlier = _equal(_hashes(words, groups))
         if not len(later) or all(_same(part, later, earlier) for part in (words, groups)):
             return later, earlier
-    codes, distinct = encode(ids)
-    exact, _ = encode(pa.array(groups * len(distinct) + codes))
-    return _equal(exact.view(np.uint64) << 32)
+    return _equal(encode_within(groups, ids)[0].view(np.uint64) << 32)
 
 
 def _equal(keys: np.ndarray) -> tuple[Ints, Ints]:
@@ -57,16 +55,15 @@ def _words(ids: pa.StringArray) -> np.ndarray | None:
     """
     if not len(ids):
         return None
-    _, bounds, data = ids.buffers()
-    offsets = np.frombuffer(bounds, np.int32, len(ids) + 1, 4 * ids.offset).astype(np.intp)
-    lengths, start, size = offsets[1:] - offsets[:-1], offsets[0], offsets[-1] - offsets[0]
+    data, offsets = bytes_of(ids)
+    offsets = offsets.astype(np.intp)
+    lengths = offsets[1:] - offsets[:-1]
     width = (int(lengths.max()) + 7) // 8
     if not 0 < width <= _MAX_WORDS:
         return None
-    padded = np.empty(size + 8 * width, np.uint8)
-    padded[:size] = np.frombuffer(data, np.uint8, size, start)
-    windows = np.ndarray(size + 1, f"V{8 * width}", padded, strides=(1,))
-    words = windows[offsets[:-1] - start].view(np.uint64).reshape(-1, width)
+    padded = np.concatenate([data, np.empty(8 * width, np.uint8)])
+    windows = np.ndarray(len(data) + 1, f"V{8 * width}", padded, strides=(1,))
+    words = windows[offsets[:-1]].view(np.uint64).reshape(-1, width)
     words |= _fillings(width).take(lengths, axis=0)
     return words
 

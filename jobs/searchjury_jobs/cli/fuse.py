@@ -6,11 +6,10 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 import click
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from searchjury.arrays import flatten, whole
+from searchjury.arrays import bytes_of, flatten, whole
 from searchjury.errors import InputError, SearchjuryError
 from searchjury.fusion import prepare
 from searchjury.rankers import METHODS
@@ -79,24 +78,17 @@ def command(
         raise SearchjuryError(f"cannot write {output}: {error}") from error
 
 
-def _trec_lines(ranked: pa.Table, tag: str) -> pa.Buffer:
+def _trec_lines(ranked: pa.Table, tag: str) -> memoryview:
     rank, score = (ranked[name].cast(pa.string()) for name in ("rank", "score"))
     fields = [ranked["query_id"], "Q0", ranked["doc_id"], rank, score, f"{tag}\n"]
-    return _bytes(whole(pc.binary_join_element_wise(*fields, " ")))
+    return bytes_of(whole(pc.binary_join_element_wise(*fields, " ")))[0].data
 
 
 def _require_single_words(lists: pa.Table) -> None:
     for batch in lists.to_batches():
         for name, ids in ("query", batch["query_id"]), ("document", flatten(batch["doc_ids"])[0]):
-            if len(ids) and np.frombuffer(_bytes(ids), np.uint8).min(initial=255) <= _SPACE:
+            if len(ids) and bytes_of(ids)[0].min(initial=255) <= _SPACE:
                 raise InputError(
                     f"a {name} id holds white space, which a TREC run cannot; "
                     "searchjury.fuse in Python takes any id"
                 )
-
-
-def _bytes(texts: pa.Array) -> pa.Buffer:
-    """Return the texts end to end, without a copy."""
-    _, offsets, data = texts.buffers()
-    first, last = np.frombuffer(offsets, np.int32)[[texts.offset, texts.offset + len(texts)]]
-    return data[int(first) : int(last)]

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from searchjury.arrays import Ints
+from searchjury.arrays import Ints, bytes_of
 from searchjury.formats.fields import NATIVE, Form
 from searchjury.formats.records import Records
 from searchjury.formats.source import Source
@@ -73,17 +73,15 @@ def _words(lines: pa.StringArray) -> tuple[pa.StringArray, np.ndarray, Ints]:
 
     No text is copied: word i is value 2i, and the values between them are the white space.
     """
-    _, bounds, data = lines.buffers()
-    ends = np.frombuffer(bounds, np.int32, len(lines) + 1, 4 * lines.offset)
-    text = np.frombuffer(data, np.uint8, ends[-1] - ends[0], ends[0])
+    text, ends = bytes_of(lines)
     # Spaces stand before and after the text, and a last edge closes the value after its last word.
     is_space = np.ones(len(text) + 3, dtype=bool)
     np.logical_or(text == ord(" "), text - ord("\t") <= ord("\r") - ord("\t"), out=is_space[1:-2])
     is_space[-1] = False
     edges = (is_space[1:] != is_space[:-1]).nonzero()[0].astype(np.int32)
     edges[-1] = len(text)
-    words = pa.StringArray.from_buffers(len(edges) - 1, pa.py_buffer(edges), data[ends[0] :])
+    words = pa.StringArray.from_buffers(len(edges) - 1, pa.py_buffer(edges), pa.py_buffer(text))
     starts = np.ascontiguousarray(edges[::2])
-    offsets = starts.searchsorted(ends - ends[0])
+    offsets = starts.searchsorted(ends)
     initials = text.take(starts[offsets[:-1]], mode="clip") if len(text) else offsets[:-1]
     return words, initials, offsets
