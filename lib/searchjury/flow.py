@@ -16,8 +16,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from searchjury.arrays import Column, Ints, offsets_of
-from searchjury.formats.sql import compute
 from searchjury.frames import is_spark
+from searchjury.sql import compute
 
 # A task gathers this much before it cuts it, so that parcels are few and large.
 _HELD_BYTES = 64 << 20

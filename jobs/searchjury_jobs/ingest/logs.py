@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from searchjury.feedback.pages import BEST_PAGE_FIRST
 from searchjury.flow import Part, Route, Sent, hashes
-from searchjury.formats.sql import query
 from searchjury.relational import constant, total
+from searchjury.sql import query
 from searchjury_jobs.ingest.unique import PART_ROWS, Unique
 from searchjury_jobs.night import Night
 from searchjury_jobs.store.journal import mark_delivery

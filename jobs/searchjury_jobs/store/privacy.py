@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from searchjury.arrays import Column, flatten, whole
 from searchjury.formats.records import marks
-from searchjury.formats.sql import compute
+from searchjury.sql import compute
 
 KEY_DIGITS = 20
 # A forgotten document keeps its place in each list under this mark and its hash.

@@ -10,7 +10,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from searchjury.formats.spreadsheet import guard
-from searchjury.formats.sql import compute
+from searchjury.sql import compute
 from searchjury_jobs.store.warehouse import Warehouse
 from searchjury_jobs.tables.base import Table
 from searchjury_jobs.tables.feedback import QUERY_TRAFFIC

@@ -6,8 +6,8 @@ import pyarrow.compute as pc
 
 from searchjury.arrays import flatten, nest, offsets_of, owners, ranks
 from searchjury.flow import Part, Route, Sent
-from searchjury.formats.sql import query
 from searchjury.lists import group_rows, key_numbers
+from searchjury.sql import query
 
 _TEXT = pa.string()
 _PAGE = {

@@ -11,7 +11,7 @@ from searchjury.arrays import flatten, nest
 from searchjury.formats.fields import Form, form_of
 from searchjury.formats.records import ReadOptions, Records
 from searchjury.formats.source import BLOCK_BYTES, Source
-from searchjury.formats.sql import compute
+from searchjury.sql import compute
 
 
 def read_parquet(source: Source, kind: str, options: ReadOptions) -> Iterator[tuple[Form, Records]]:

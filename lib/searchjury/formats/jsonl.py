@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from searchjury.formats.fields import Form, form_of, outer, plain
 from searchjury.formats.records import MAX_NESTING, ReadOptions, Records, marks
 from searchjury.formats.source import Source
-from searchjury.formats.sql import compute
+from searchjury.sql import compute
 
 # A line may begin with the name of its index and a tab.
 _LINE = re.compile(r'^[ \t]*(?:[\w.-]+\t)?\{\s*"', re.MULTILINE)

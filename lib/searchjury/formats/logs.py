@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 from searchjury.arrays import nest, offsets_of, owners
 from searchjury.formats.fields import Form
 from searchjury.formats.records import Batch, ReadOptions, Records, marks
-from searchjury.formats.sql import compute
 from searchjury.formats.times import moment
 from searchjury.formats.values import number, place, query_ids, text, texts
 from searchjury.lists import group_rows
+from searchjury.sql import compute
 from searchjury.text import fold
 
 ONLY_ENGINE = "default"

@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 from searchjury.arrays import flatten, owners
 from searchjury.formats.fields import Form
 from searchjury.formats.records import Batch, ReadOptions, Records, marks
-from searchjury.formats.sql import compute
 from searchjury.formats.values import number, query_ids, text, texts
 from searchjury.lists import group_rows, rank_results
+from searchjury.sql import compute
 
 KEYS = {
     "runs": ["engine", "query_id"],

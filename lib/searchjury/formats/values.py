@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from searchjury.arrays import flatten, nest, owners
 from searchjury.formats.records import MAX_LIST_LENGTH, Records, marks
-from searchjury.formats.sql import compute
+from searchjury.sql import compute
 from searchjury.text import fold_all
 
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
