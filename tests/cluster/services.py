@@ -32,7 +32,8 @@ def free_port():
 def wait_for(condition, what, seconds=120):
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
-        with suppress(OSError):
+        # A master that is still starting answers with a page, not with JSON.
+        with suppress(OSError, json.JSONDecodeError):
             if found := condition():
                 return found
         time.sleep(0.1)

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from searchjury.arrays import Column, encode, flatten, nest, offsets_of, owners, ranks
+from searchjury.arrays import Column, encode, flatten, nest, offsets_of, owners, ranks, sorted_set
 from searchjury.flow import Flow, Part, Route, Sent, hashes
 from searchjury.keywords.records import KEYWORDS, text_keywords
 from searchjury.lists import key_numbers
@@ -79,7 +79,7 @@ def _sessions(min_users: int, part: Part) -> Sent:
     words, offsets = flatten(keywords)
     codes, vocabulary = encode(words)
     terms, offsets = flatten(nest(codes, offsets).take(text))
-    pairs = np.unique(terms.to_numpy() * len(people) + of_record[owners(offsets)])
+    pairs = sorted_set(terms.to_numpy() * len(people) + of_record[owners(offsets)])
     term, person = np.divmod(pairs, len(people))
     # One of them may be the unknown person, who does not count.
     enough = ranks(offsets_of(np.bincount(term))) <= min_users + 1
@@ -107,5 +107,5 @@ def _distinct_per_list(
 ) -> pa.ListArray:
     """Return the distinct words of each of `count` lists, in the order of the vocabulary."""
     width = max(len(vocabulary), 1)
-    lists, codes = np.divmod(np.unique(lists * width + codes), width)
+    lists, codes = np.divmod(sorted_set(lists * width + codes), width)
     return nest(vocabulary.take(codes), offsets_of(np.bincount(lists, minlength=count)))

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from searchjury import frames
+from searchjury.arrays import sorted_set
 from searchjury.errors import InputError, unknown
 from searchjury.people import METHODS
 from searchjury.people.cells import MAX_CITATIONS
@@ -55,7 +55,7 @@ def read_citations(citations: Any, name: str | None = None, labels: Any = None) 
         raise InputError("a citation has neither a query nor a query_id")
     columns["name"] = pa.array(map(name_key, query.to_pylist()), pa.string())
     rows = pa.table(columns)
-    rows = rows.take(np.unique(places(rows, rows)))
+    rows = rows.take(sorted_set(places(rows, rows)))
     sizes = rows["query_id"].value_counts().field("counts").to_numpy()
     if sizes.max(initial=0) > MAX_CITATIONS:
         raise InputError(f"a name has {sizes.max():,} citations; the most is {MAX_CITATIONS:,}")

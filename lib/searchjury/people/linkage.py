@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 
-from searchjury.arrays import Bools, Floats, Ints
+from searchjury.arrays import Bools, Floats, Ints, sorted_set
 from searchjury.people.model import Model
 
 EDGE = np.dtype([("a", "i4"), ("b", "i4"), ("confidence", "f8"), ("joins", "?")])
@@ -78,7 +78,7 @@ def stored(edges: Edges, joins: Bools) -> tuple[Ints, Ints]:
     strongest, joining = edges[_chosen(edges, STORED_NEIGHBOURS).any(axis=0)], edges[joins]
     tree = _forest(joining["a"], joining["b"], joining["confidence"])
     ends = np.append([strongest["a"], strongest["b"]], tree, axis=1).astype(np.int64)
-    return np.divmod(np.unique(ends[0] << 32 | ends[1]), 1 << 32)
+    return np.divmod(sorted_set(ends[0] << 32 | ends[1]), 1 << 32)
 
 
 def _backed(a: Ints, b: Ints, confidence: Floats, common: Callable[[Ints, Ints], Floats]) -> Bools:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from searchjury.arrays import Floats
+from searchjury.arrays import Floats, sorted_set
 from searchjury.correlation import kendall_tau
 from searchjury.measures import JudgedLists, score
 from searchjury.rankers import canonical
@@ -92,7 +92,7 @@ class Validation:
         grades = np.nan_to_num(consensus_grades(self.jury, folds, self.pools))
         for reference in self.references:
             votes = self._engines.votes.where(reference.labelled[self._engines.votes.queries])
-            queries = len(np.unique(votes.queries))
+            queries = len(sorted_set(votes.queries))
             _, engine, lists = np.unique(votes.voters, return_inverse=True, return_counts=True)
             if len(lists) < 2 or queries < _ENOUGH_QUERIES:
                 continue

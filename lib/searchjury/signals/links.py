@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from searchjury.arrays import flatten, owners
+from searchjury.arrays import flatten, owners, sorted_set
 from searchjury.flow import Flow, Part, Route, Sent
 from searchjury.relational import constant, join, total
 from searchjury.signals.content import CONTENT
@@ -74,7 +74,7 @@ def pagerank(doc_ids: pa.Table, graph: pa.Table) -> pa.Table:
     each step and scaling the result to a sum of 1.
     """
     source, target = (pc.index_in(graph[end], doc_ids["doc_id"]).to_numpy() for end in EDGES.names)
-    pairs = np.unique(source.astype(np.int64) * len(doc_ids) + target)
+    pairs = sorted_set(source.astype(np.int64) * len(doc_ids) + target)
     source, target = np.divmod(pairs, len(doc_ids))
     share = DAMPING / np.bincount(source)[source]
     rank: np.ndarray = np.ones(len(doc_ids))
