@@ -250,7 +250,8 @@ def main(seed, scale, only, folder):
     if on_session:
         with spark_for(SHAPES["wide"].scaled(scale), folder) as session:
             for case, sides, name, shape in on_session:
-                sides(session, folder, *shape.scaled(0.1).make(seed))
+                # Both sides are warmed up: for scoring at full size, which grows the heap too.
+                sides(session, folder, *shape.scaled(1 if case == "scoring" else 0.1).make(seed))
                 ours, peer = sides(session, folder, *shape.make(seed))
                 show(f"evaluate, {case}, {name}, {shape}", ours, "Spark SQL", peer)
 

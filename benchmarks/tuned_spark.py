@@ -13,10 +13,11 @@ _PARTITION_BYTES = 128 << 20
 
 
 def tuned_session(text_bytes: int, log: Path) -> AbstractContextManager[SparkSession]:
-    """Return the nightly's session, with the JVM's optimising compiler and sized shuffles."""
+    """Return the nightly's session, with the optimising compiler and shuffles for rows."""
     cores = os.cpu_count() or 1
     conf = {
         "spark.sql.shuffle.partitions": cores * (1 + text_bytes // (cores * _PARTITION_BYTES)),
+        "spark.shuffle.compress": True,
         "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=4",
     }
     return spark_session(Settings(spark={"conf": conf}), log)

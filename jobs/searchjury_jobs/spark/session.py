@@ -160,7 +160,10 @@ def _embedded(java_options: str) -> dict[str, str]:
         "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(256 << 20),
         "spark.driver.memory": f"{_driver_megabytes(cores)}m",
         "spark.sql.shuffle.partitions": str(cores),
-        # The JVM only moves parcels, so its optimising compiler would cost more than it saves.
+        # The JVM only moves parcels, which are large and compressed already. Its optimising
+        # compiler would cost more than it saves.
+        "spark.shuffle.compress": "false",
+        "spark.buffer.size": str(1 << 20),
         "spark.driver.extraJavaOptions": f"{java_options} -XX:+UseParallelGC {_QUICK_COMPILER}",
     }
 
