@@ -74,6 +74,10 @@ class JudgedLists:
         """Per judged result: its place among those of its list, from 1."""
         return np.arange(1, len(self.owner) + 1) - self.offsets[self.owner]
 
+    @cached_property
+    def _longest(self) -> int:
+        return self.lengths.max(initial=0)
+
     def where(self, kept: Bools) -> "JudgedLists":
         """Return the lists with only these results judged. Ranks stay."""
         (places,) = kept.nonzero()
@@ -83,7 +87,7 @@ class JudgedLists:
 
     def top(self, cutoff: int | None) -> "JudgedLists":
         """Return the lists cut after this rank."""
-        if cutoff is None:
+        if cutoff is None or cutoff >= self._longest:
             return self
         if ("top", cutoff) not in self._selections:
             cut = self.where(self.rank <= cutoff)
