@@ -200,8 +200,9 @@ def scoring(session, folder, judgments, runs):
         numbers = range(pq.read_metadata(path).num_row_groups)
         pieces[route] = [partial(row_group, path, route.schema.names, n) for n in numbers]
         weight += len(rows) + path.stat().st_size / ROW_BYTES
-    # As many parts as the job would make.
-    flow = Flow(session, max(2, ceil(weight / PART_ROWS)))
+    # As many parts as the job would make: whole waves of tasks.
+    cores = pa.cpu_count()
+    flow = Flow(session, cores * ceil(weight / PART_ROWS / cores))
 
     def score(part):
         values = scorer.query_values(scorer.score(part[lists], {"judgments": part[grades]}))

@@ -55,11 +55,12 @@ spark.range(500).write.format("delta").save(sys.argv[2])
 """
 
 # The command, and then the peak memory of the driver's own Python process in MB.
+# getrusage would also count what the benchmark held when it started that process.
 DRIVER = """
-import resource
+import re
 from searchjury_jobs.cli import main
 main(standalone_mode=False)
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)
+print(int(re.search("VmHWM:(.*) kB", open("/proc/self/status").read())[1]) // 1024)
 """
 
 
