@@ -13,7 +13,7 @@ from pathlib import Path
 import pandas as pd
 from deltalake import DeltaTable
 
-from harness import SEARCHJURY, Timing, options, show, time_command
+from harness import SEARCHJURY, Timing, options, picked, show, time_command
 from searchjury.synthetic import Scenario, write_input
 
 LONG_PREFIX = "https://shop.example/katalog/größen/商品/ürünler/détails?id="
@@ -81,7 +81,7 @@ def awkward(work: Path, scale: float, seed: int) -> None:
 
 if __name__ == "__main__":
     chosen = options(__doc__)
-    for case in (sql, awkward):
-        if case.__name__ in (chosen.only or [case.__name__]):
-            with tempfile.TemporaryDirectory() as work:
-                case(Path(work), chosen.scale, chosen.seed)
+    cases = {"sql": sql, "awkward": awkward}
+    for name in picked(chosen.only, cases)[0]:
+        with tempfile.TemporaryDirectory() as work:
+            cases[name](Path(work), chosen.scale, chosen.seed)

@@ -84,4 +84,5 @@ def bytes_of(texts: pa.StringArray) -> tuple[NDArray[np.uint8], NDArray[np.int32
     """Return the texts' bytes end to end, without a copy, and their offsets."""
     _, bounds, data = texts.buffers()
     offsets = np.frombuffer(bounds, np.int32, len(texts) + 1, 4 * texts.offset)
-    return np.frombuffer(data, np.uint8, offsets[-1] - offsets[0], offsets[0]), offsets - offsets[0]
+    start, end = offsets[0], offsets[-1]
+    return np.frombuffer(data or b"", np.uint8, end - start, start), offsets - start

@@ -75,7 +75,7 @@ def _engines(lists: pa.Table) -> pa.Table:
 
 
 def _evidence(lists: pa.Table, judgments: pa.Table) -> Sent:
-    labels = judgments.append_column("reference", pa.repeat("judgments", len(judgments)))
+    labels = relational.constant(judgments, "reference", "judgments")
     return _EVIDENCE(complete(relational.union([lists, labels])))
 
 

@@ -9,13 +9,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from searchjury.arrays import flatten, nest, owners, ranks, whole
+from searchjury.arrays import Column, flatten, nest, owners, ranks, whole
 from searchjury.lists import group_rows
 
 
 def constant(rows: pa.Table, name: str, value: object) -> pa.Table:
     """Return the rows with one more column, which holds this value."""
     return rows.append_column(name, pa.repeat(value, len(rows)))
+
+
+def replaced(rows: pa.Table, name: str, values: Column) -> pa.Table:
+    """Return the rows with other values in this column."""
+    return rows.set_column(rows.column_names.index(name), name, values)
 
 
 def union(tables: Sequence[pa.Table]) -> pa.Table:

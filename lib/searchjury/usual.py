@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from searchjury.relational import top
+from searchjury.relational import replaced, top
 
 _KEYS = ["engine", "query_id"]
 USUAL = pa.schema(
@@ -14,7 +14,7 @@ USUAL = pa.schema(
 def cut(lists: pa.Table, depth: int) -> pa.Table:
     """Return the lists with only their first results."""
     doc_ids = pc.list_slice(lists["doc_ids"], 0, depth)
-    return lists.set_column(lists.column_names.index("doc_ids"), "doc_ids", doc_ids)
+    return replaced(lists, "doc_ids", doc_ids)
 
 
 def most_shown(lists: pa.Table) -> pa.Table:

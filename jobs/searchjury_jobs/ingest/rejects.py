@@ -1,6 +1,6 @@
 """The night's rejects: those of this run's parsing, and those of earlier runs that still hold."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import pyarrow as pa
@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 from searchjury.flow import Piece, Route, Sent
 from searchjury.formats.fields import LOGS
 from searchjury.formats.records import REJECTS as PARSED_REJECTS
-from searchjury.relational import constant
+from searchjury.relational import constant, replaced
+from searchjury.sources import through
 from searchjury_jobs.ingest.parse import Parsed
 from searchjury_jobs.ingest.unique import PART_ROWS
 from searchjury_jobs.night import Night
@@ -24,21 +25,18 @@ def put_rejects(
 ) -> None:
     """Put them, given each piece with the lines before it, and where each file was read from."""
     shelf = night.shelf
-    fresh: list[Piece] = [
-        partial(_located, piece, some.piece.file.name, before)
-        for some, before in parsed
-        for piece in shelf.pieces(some.reject_files, PARSED_REJECTS)
-    ]
+    fresh: list[Piece] = []
+    for some, before in parsed:
+        pieces = shelf.pieces(some.reject_files, PARSED_REJECTS)
+        fresh += through(partial(_located, some.piece.file.name, before), pieces)
     rows = night.rows(REJECTS, [night.date]) + sum(count_rows(p.reject_files) for p, _ in parsed)
     flow = night.flow(rows, PART_ROWS).read(fresh, _REJECTS)
     flow = flow.read(night.pieces(REJECTS, days=[night.date]), partial(_unread, first_lines))
     night.run(flow.then(lambda part: [shelf.put(REJECTS, part[_REJECTS])]))
 
 
-def _located(piece: Piece, file: str, lines_before: int) -> Iterator[pa.Table]:
-    for rows in piece():
-        lines = pc.add(rows["line"], lines_before)
-        yield constant(rows.drop_columns("line").append_column("line", lines), "source_file", file)
+def _located(file: str, lines_before: int, rows: pa.Table) -> pa.Table:
+    return constant(replaced(rows, "line", pc.add(rows["line"], lines_before)), "source_file", file)
 
 
 def _unread(first_lines: Mapping[str, int], earlier: pa.Table) -> Sent:

@@ -3,7 +3,7 @@
 Only hashes of the keys are shuffled. Rows follow where a hash repeats, and then their keys decide.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,14 +15,15 @@ from searchjury.arrays import Bools, Ints
 from searchjury.flow import Part, Piece, Route, Sent, hashes
 from searchjury.frames import Kernel
 from searchjury.relational import constant, where
+from searchjury.sources import through
 from searchjury_jobs.ingest.parse import by_day
 from searchjury_jobs.night import Night
+from searchjury_jobs.shared_steps import ROW_BYTES
 from searchjury_jobs.store.shelf import Shelf, written
 from searchjury_jobs.store.warehouse import DataFile
 from searchjury_jobs.tables.base import DATE, Table
 
 PART_ROWS = 1_200_000
-_ROW_BYTES = 32
 # A delivery's small files are merged as they are stored, if there are more than this.
 _MANY_FILES, _SMALL_BYTES = 256, 1 << 20
 
@@ -49,7 +50,7 @@ class Unique:
         small = [number for number, file in enumerate(parsed) if file.size < _SMALL_BYTES]
         merged = small if len(small) > _MANY_FILES else []
         contest = _Contest(self, night.shelf, [*parsed, *stored], len(parsed), merged)
-        size = sum(max(file.rows, file.size / _ROW_BYTES) for file in contest.files)
+        size = sum(max(file.rows, file.size / ROW_BYTES) for file in contest.files)
         flow = night.flow(size, PART_ROWS).read(contest.keys(), _KEYS)
         found = flow.then(contest.find).then(contest.fetch).then(contest.decide).collect()
         replaced = set(found[_REPLACED]["file"].to_pylist())
@@ -76,14 +77,13 @@ class _Contest:
         """Return the hash of each row's key, with the number of its file."""
         key = pa.schema(map(self.rule.table.schema.field, self.rule.key))
 
-        def read(piece: Piece, number: int) -> Iterable[pa.Table]:
-            for rows in piece():
-                yield constant(pa.table({"hash": hashes(*rows.columns)}), "file", number)
+        def hashed(number: int, rows: pa.Table) -> pa.Table:
+            return constant(pa.table({"hash": hashes(*rows.columns)}), "file", number)
 
         return [
-            partial(read, piece, number)
+            piece
             for number, file in enumerate(self.files)
-            for piece in self.shelf.pieces([file], key)
+            for piece in through(partial(hashed, number), self.shelf.pieces([file], key))
         ]
 
     def find(self, part: Part) -> Sent:

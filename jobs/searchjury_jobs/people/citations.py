@@ -13,6 +13,7 @@ from searchjury.flow import Part, Piece, Route, Sent, fitted, look_up
 from searchjury.people import evidence
 from searchjury.people.cells import MAX_CITATIONS
 from searchjury.people.recognition import MIN_PERSONAL_SHARE, NAMED
+from searchjury.people.steps import KEYS
 from searchjury.relational import join, top
 from searchjury.sources import through
 from searchjury_jobs import caches
@@ -24,7 +25,6 @@ from searchjury_jobs.tables.feedback import RESULT_LISTS
 from searchjury_jobs.tables.ingest import DOCUMENTS, PEOPLE
 from searchjury_jobs.tables.people import PAGE_EVIDENCE, PERSON_GROUPS
 
-KEYS = ["query_id", "doc_id"]
 PART_CITATIONS = 2_000
 _KEYS_PER_CITATION = 100
 """So many rows of ids take the memory of one citation's evidence."""

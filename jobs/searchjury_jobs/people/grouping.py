@@ -12,14 +12,13 @@ from searchjury.arrays import flatten, owners
 from searchjury.flow import Flow, Part, Piece, Route, Sent
 from searchjury.people import cells
 from searchjury.people.model import Model
-from searchjury.people.steps import assemble, numbered, sample, score
+from searchjury.people.steps import KEYS, assemble, numbered, sample, score
 from searchjury.people.training import Choice, choose_model
 from searchjury.relational import join, total
 from searchjury.usual import cut
 from searchjury_jobs.night import Night
 from searchjury_jobs.people.citations import (
     CITATIONS,
-    KEYS,
     NAMED_LISTS,
     PART_CITATIONS,
     named_lists,

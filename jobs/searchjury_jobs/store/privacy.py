@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 
 from searchjury.arrays import Column, flatten, whole
 from searchjury.formats.records import marks
+from searchjury.relational import replaced
 from searchjury.sql import compute
 
 KEY_DIGITS = 20
@@ -55,7 +56,7 @@ class Privacy:
                 masked = pa.ListArray.from_arrays(offsets, self._mask(ids), mask=column.is_null())
             else:
                 masked = self._mask(column)
-            rows = rows.set_column(rows.column_names.index(name), name, masked)
+            rows = replaced(rows, name, masked)
         return rows
 
     def _mask(self, ids: pa.Array) -> pa.Array:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from searchjury.arrays import Bools, Column, flatten
 from searchjury.formats.records import marks
-from searchjury.relational import among
+from searchjury.relational import among, replaced
 from searchjury_jobs.settings import Settings
 from searchjury_jobs.spark.session import log_file, on_executors, spark_session
 from searchjury_jobs.store.journal import mark_delivery, new_run_id
@@ -56,10 +56,10 @@ class Erasure:
                 rows = rows.filter(~_held(rows[name], values))
         if table is QUERY_TRAFFIC and self.query_texts:
             typed = _held(rows["query"], self.query_texts)
-            rows = _put(rows, "query", pc.if_else(typed, rows["query_id"], rows["query"]))
+            rows = replaced(rows, "query", pc.if_else(typed, rows["query_id"], rows["query"]))
         if table is PERSON_GROUPS and self.people:
             tainted = _held(rows["person_id"], self.people)
-            rows = _put(rows, "label", pc.if_else(tainted, None, rows["label"]))
+            rows = replaced(rows, "label", pc.if_else(tainted, None, rows["label"]))
         return self.privacy.mask_documents(rows) if documents else rows
 
 
@@ -176,7 +176,3 @@ def _rewrite_reports(warehouse: Warehouse, settings: Settings) -> int:
 def _held(column: Column, values: set[str]) -> Bools:
     """Mark the cells that have one of the values."""
     return marks(pc.is_in(column, pa.array(list(values), pa.string())))
-
-
-def _put(rows: pa.Table, name: str, values: Column) -> pa.Table:
-    return rows.set_column(rows.column_names.index(name), name, values)

@@ -11,6 +11,7 @@ from searchjury.arrays import Floats, Ints
 from searchjury.evaluation.scoring import Scorer
 from searchjury.evaluation.segments import pair_schema, sum_over_pairs
 from searchjury.lists import key_numbers
+from searchjury.relational import replaced
 
 CONSENSUS = "consensus"
 CONSENSUS_ERROR = "consensus error"
@@ -86,5 +87,5 @@ def _with_errors(rows: pa.Table, cube: Floats, labels: str) -> tuple[pa.Table, F
     errors, added = cube[truth[in_truth]], rows.take(truth[in_truth])
     errors[:, :2] -= cube[guess[in_guess], :1]
     name = pa.repeat(CONSENSUS_ERROR, len(added))
-    added = added.set_column(rows.column_names.index("reference"), "reference", name)
+    added = replaced(added, "reference", name)
     return pa.concat_tables([rows, added]), np.concatenate([cube, errors])

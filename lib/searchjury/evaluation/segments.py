@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from searchjury.arrays import Column, Floats, Ints
 from searchjury.evaluation.grid import WHOLE
 from searchjury.lists import key_numbers
-from searchjury.relational import scatter, total
+from searchjury.relational import replaced, scatter, total
 
 PAIR_KEYS = ("reference", "measure", "segment", "engine_a", "engine_b")
 
@@ -33,7 +33,7 @@ def _names(rows: pa.Table) -> Column:
 
 
 def _labelled(rows: pa.Table, segments: Column) -> pa.Table:
-    return rows.set_column(rows.column_names.index("segment"), "segment", segments)
+    return replaced(rows, "segment", segments)
 
 
 def per_segment(gathered: pa.Table, key: str, others: Sequence[str] = ()) -> pa.Table:

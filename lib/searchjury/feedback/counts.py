@@ -1,6 +1,6 @@
 """From pages and events to counts per user, list, query and position, as the steps of a flow.
 
-    by search: Tally -> by user, and by list: collapse -> by query: the sums
+    by search: `Tally.searches` -> by user, and by list: `Tally.lists` -> by query: the sums
 
 Equal lists are collapsed before they are taken apart, so a hot query holds up no task.
 """

@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 from searchjury.arrays import flatten, nest, offsets_of, owners, ranks
 from searchjury.flow import Part, Route, Sent
 from searchjury.lists import group_rows, key_numbers
+from searchjury.relational import replaced
 from searchjury.sql import query
 
 _TEXT = pa.string()
@@ -57,7 +58,7 @@ def of_searches(events: pa.Table) -> Sent:
 def by_session(pages: pa.Table) -> Sent:
     """Send on the `HEADS` of pages, for `link_pages`. A user stands in for a missing session."""
     who = pc.coalesce(pages["session_key"], pages["user_key"])
-    return HEADS(_with(pages, "session_key", who).filter(who.is_valid()))
+    return HEADS(replaced(pages, "session_key", who).filter(who.is_valid()))
 
 
 def link_pages(part: Part) -> Sent:
@@ -80,7 +81,7 @@ def follow_links(part: Part) -> Sent:
         (EVENTS, events, pc.index_in(events["search_id"], links["search_id"])),
     ):
         roots = pc.coalesce(links["root"].take(link), rows["search_id"])
-        yield route, _with(rows, "search_id", roots)
+        yield route, replaced(rows, "search_id", roots)
 
 
 def merge_pages(pages: pa.Table) -> pa.Table:
@@ -100,8 +101,6 @@ def merge_pages(pages: pa.Table) -> pa.Table:
     np.minimum.at(source, slots[named], named)
     lists = nest(doc_ids.take(pa.array(source, mask=source == len(doc_ids))), bounds)
     lists = pc.if_else(np.logical_or.reduceat(known, starts[:-1]), lists, None)
-    return pa.concat_tables([pages.filter(plain), _with(best.take(starts[:-1]), "results", lists)])
-
-
-def _with(rows: pa.Table, name: str, values: pa.Array | pa.ChunkedArray) -> pa.Table:
-    return rows.set_column(rows.column_names.index(name), name, values)
+    return pa.concat_tables(
+        [pages.filter(plain), replaced(best.take(starts[:-1]), "results", lists)]
+    )

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from searchjury.arrays import bytes_of
 from searchjury.formats.fields import Form, form_of, outer, plain
 from searchjury.formats.records import MAX_NESTING, ReadOptions, Records, marks
 from searchjury.formats.source import Source
@@ -73,10 +74,9 @@ def _only_alive(text: pa.Array, records: Records) -> pa.Array:
 
 def _too_deep(text: pa.Array) -> np.ndarray:
     deep = np.zeros(len(text), dtype=bool)
-    _, bounds, data = text.buffers()
+    data, offsets = bytes_of(text)
     # The two opening brackets differ in one bit.
-    openings = np.flatnonzero(np.frombuffer(data or b"", np.uint8) | 32 == ord("{"))
-    offsets = np.frombuffer(bounds, np.int32, len(text) + 1, 4 * text.offset)
+    openings = np.flatnonzero(data | 32 == ord("{"))
     suspects = np.flatnonzero(np.diff(openings.searchsorted(offsets)) > MAX_NESTING)
     bare = pc.replace_substring_regex(text.take(suspects), r'"(?:[^"\\]|\\.)*"', "")
     for line, brackets in zip(suspects, bare.cast(pa.binary()).to_pylist(), strict=True):

@@ -18,6 +18,7 @@ from searchjury.formats.logs import events, searches
 from searchjury.formats.records import Batch, ReadOptions, Records
 from searchjury.formats.source import Source
 from searchjury.formats.trec import is_plain_trec, looks_like_trec, read_trec
+from searchjury.relational import replaced
 
 _BUILDERS: dict[str, Callable[[Form, Records, ReadOptions], Batch]] = {
     "searches": searches,
@@ -157,4 +158,4 @@ def rename_engines(lists: pa.Table, file: str, names: Mapping[tuple[str, str], s
     tags = pc.unique(lists["engine"])
     renamed = pa.array([names.get((file, tag), tag) for tag in tags.to_pylist()], pa.string())
     engines = renamed.take(pc.index_in(lists["engine"], tags))
-    return lists.set_column(lists.column_names.index("engine"), "engine", engines)
+    return replaced(lists, "engine", engines)

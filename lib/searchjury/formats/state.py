@@ -12,6 +12,7 @@ from searchjury.formats.fields import Form
 from searchjury.formats.records import Batch, ReadOptions, Records, marks
 from searchjury.formats.values import number, query_ids, text, texts
 from searchjury.lists import group_rows, rank_results
+from searchjury.relational import replaced
 from searchjury.sql import compute
 
 KEYS = {
@@ -128,7 +129,7 @@ def settle(kind: str, rows: pa.Table) -> pa.Table:
         return settled
     middle = offsets[:-1] + offsets[1:] - 1
     median = (by[order[middle // 2]] + by[order[(middle + 1) // 2]]) / 2
-    return settled.set_column(rows.column_names.index("grade"), "grade", pa.array(median))
+    return replaced(settled, "grade", pa.array(median))
 
 
 def _merge_lists(parts: pa.Table) -> pa.Table:
